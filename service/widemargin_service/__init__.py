@@ -1,0 +1,1 @@
+"""The programs that get deployed: the command line and the model server."""

@@ -1,0 +1,1 @@
+"""The widemargin command, one file per subcommand."""

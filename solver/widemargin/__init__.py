@@ -1,0 +1,31 @@
+"""Fast, exact support vector machines.
+
+Names are imported on first use, so that a server never loads scikit-learn and `--help` never loads Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from widemargin.errors import InputError as InputError
+    from widemargin.errors import ModelFileError as ModelFileError
+    from widemargin.model.model import Model as Model
+    from widemargin.model.model import load as load
+
+_HOMES = {
+    "InputError": "errors",
+    "ModelFileError": "errors",
+    "Model": "model.model",
+    "load": "model.model",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
+    return getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

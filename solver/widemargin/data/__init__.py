@@ -1,0 +1,1 @@
+"""Readers for tables and LIBSVM files."""

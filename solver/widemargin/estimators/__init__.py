@@ -1,0 +1,1 @@
+"""scikit-learn classes: parameters in, fitted attributes out."""

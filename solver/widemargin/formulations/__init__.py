@@ -1,0 +1,1 @@
+"""Learning problems, each stated as a dual and handed to a solver."""

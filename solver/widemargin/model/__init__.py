@@ -1,0 +1,1 @@
+"""The trained model: its inputs, its prediction and its file."""

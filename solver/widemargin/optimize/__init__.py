@@ -1,0 +1,1 @@
+"""Solvers for the quadratic problems that the formulations state."""

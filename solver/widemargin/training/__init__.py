@@ -1,0 +1,1 @@
+"""The train job: preprocess, tune, fit, evaluate, report and publish."""
