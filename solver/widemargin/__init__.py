@@ -9,10 +9,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from widemargin.errors import InputError as InputError
     from widemargin.errors import ModelFileError as ModelFileError
+    from widemargin.estimators.classifiers import SVC as SVC
+    from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
+    from widemargin.estimators.regressors import SVR as SVR
+    from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.model.model import Model as Model
     from widemargin.model.model import load as load
 
 _HOMES = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "OneClassSVM": "estimators.one_class",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
     "InputError": "errors",
     "ModelFileError": "errors",
     "Model": "model.model",

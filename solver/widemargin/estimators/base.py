@@ -1,0 +1,128 @@
+"""What every estimator shares: checking its inputs, and predicting and saving through its `Model`."""
+
+import math
+import os
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
+
+from widemargin.errors import InputError
+from widemargin.formulations.canonical import Examples
+from widemargin.formulations.gamma import scaled_gamma
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix
+from widemargin.kernels.threads import thread_count
+from widemargin.model.inputs import Inputs
+from widemargin.model.model import Answer, Model, Wanted
+
+MOST_CLASSES = 1000
+MATRIX_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+POSITIVE = [Interval(Real, 0, None, closed="neither")]
+KERNEL_CONSTRAINTS = {
+    "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid"})],
+    "degree": [Interval(Integral, 0, 2**31, closed="left")],
+    "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+    "coef0": [Interval(Real, None, None, closed="neither")],
+}
+CLASS_WEIGHT_CONSTRAINTS = {"class_weight": [StrOptions({"balanced"}), dict, None]}
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """Fitting sets `model_`, the same `Model` that `load` returns."""
+
+    kind: ClassVar[str]
+    """As `widemargin train --model` names it."""
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_jobs": [None, Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right")]
+    }
+    n_jobs: int | None
+    model_: Model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `widemargin.load` and `widemargin serve` read."""
+        self._current_model().save(path)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments untouched, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _current_model(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def _features(self, X: Any) -> Matrix:
+        check_is_fitted(self, "model_")
+        return as_matrix(validate_data(self, X, reset=False, **MATRIX_CHECKS))
+
+    def _answer(self, X: Any, wanted: Wanted) -> Answer:
+        return self._current_model().answer(self._features(X), wanted, thread_count(self.n_jobs))
+
+    def _inputs(self, width: int) -> Inputs:
+        return Inputs.plain(width, getattr(self, "feature_names_in_", None))
+
+    def _encode_classes(self, y: Any, weight: Doubles) -> Doubles:
+        """Set `classes_` and `class_weight_`, and number the labels. A class with no weight is absent."""
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        labels = np.unique(y)
+        numbers = labels.searchsorted(y)
+        present = np.bincount(numbers, weight) > 0
+        if present.sum() < 2:
+            detail = "" if present.all() else " with a positive weight"
+            raise InputError(f"The number of classes has to be greater than one; got 1 class{detail}")
+        if present.sum() > MOST_CLASSES:
+            raise InputError(f"the target has {present.sum()} classes, over the limit of {MOST_CLASSES}")
+        class_weight = getattr(self, "class_weight", None)
+        totals = np.bincount(*(array[np.argsort(weight)] for array in (numbers, weight))) if class_weight else None
+        if totals is not None and class_weight == "balanced":
+            self.class_weight_ = totals.sum() / (present.sum() * totals[present])
+        else:
+            self.class_weight_ = compute_class_weight(class_weight, classes=labels, y=labels)[present]
+        self.classes_ = labels[present]
+        for label, factor in zip(self.classes_, self.class_weight_, strict=True):
+            if not 0 < factor < math.inf:
+                raise InputError(f"class {label} has class weight {factor:g}, which is not a positive number")
+        return (present.cumsum() - 1.0)[numbers]  # type: ignore[no-any-return]
+
+    def _recorded_parameters(self, names: Iterable[str], kernel: Kernel) -> dict[str, Any]:
+        """The named parameters that this estimator has, and the kernel's, as JSON values."""
+        parameters = {name: np.asarray(getattr(self, name)).item() for name in names if hasattr(self, name)}
+        relevant = {
+            "poly": ("gamma", "degree", "coef0"),
+            "sigmoid": ("gamma", "coef0"),
+            "rbf": ("gamma",),
+            "linear": (),
+        }
+        parameters |= {"kernel": kernel.name, **{name: getattr(kernel, name) for name in relevant[kernel.name]}}
+        if getattr(self, "class_weight", None):
+            parameters["class_weight"] = dict(zip(map(str, self.classes_), self.class_weight_.tolist(), strict=True))
+        return {name: "inf" if value == math.inf else value for name, value in parameters.items()}
+
+
+def checked_weights(sample_weight: Any, X: Any) -> Doubles:
+    weight: Doubles = _check_sample_weight(sample_weight, X, dtype=np.float64)
+    if weight.min() < 0:
+        raise InputError(f"sample_weight must not be negative, but row {weight.argmin()} has {weight.min():g}")
+    return np.require(weight, requirements=["C", "W"])
+
+
+def resolved_kernel(estimator: Any, examples: Examples) -> Kernel:
+    """The estimator's kernel, with "scale" or "auto" replaced by a number."""
+    name, gamma = estimator.kernel, estimator.gamma
+    if name == "linear":
+        return Kernel(name)
+    if isinstance(gamma, str):
+        gamma = scaled_gamma(examples) if gamma == "scale" else 1 / examples.matrix.shape[1]
+    return Kernel(name, float(gamma), int(estimator.degree), float(estimator.coef0))

@@ -1,0 +1,106 @@
+"""Support vector regressors."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils._param_validation import Interval
+
+from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
+from widemargin.formulations.machine import Formulation
+from widemargin.formulations.parts import Part
+from widemargin.formulations.regression import epsilon_svr, nu_svr
+from widemargin.kernels.matrix import Doubles
+from widemargin.model.decision import Decision
+from widemargin.model.model import Wanted
+
+
+def numeric_target(y: Any) -> Doubles:
+    target = check_array(column_or_1d(y, warn=True), dtype=np.float64, ensure_2d=False, copy=True, input_name="y")
+    return np.ascontiguousarray(target)
+
+
+class _Regressor(RegressorMixin, SupportVectorMachine):  # type: ignore[misc]
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **SupportVectorMachine._parameter_constraints,
+        **COST_CONSTRAINTS,
+    }
+
+    def _target(self, y: Any, weight: Doubles) -> Doubles:
+        return numeric_target(y)
+
+    def _decision(self, parts: Sequence[Part]) -> Decision:
+        return Decision("regression")
+
+    def predict(self, X: Any) -> Doubles:
+        return self._answer(X, Wanted()).predictions
+
+    def margins(self, X: Any, y: Any) -> RowMargins:
+        """How far inside the tube each row lies, and its ε-insensitive loss."""
+        errors = np.abs(self._outputs(X, y)[:, 0] - numeric_target(y))
+        assert self.margins_ is not None and self.margins_.epsilon is not None
+        margin = self.margins_.epsilon - errors
+        return RowMargins(margin, np.maximum(0, -margin))
+
+
+class SVR(_Regressor):
+    """ε-support vector regression, with scikit-learn's parameters."""
+
+    kind = "svr"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_Regressor._parameter_constraints,
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return partial(epsilon_svr, C=float(self.C), epsilon=float(self.epsilon))
+
+
+class NuSVR(_Regressor):
+    """ν-support vector regression: the tube is as narrow as it can be with at most a share ν of rows outside it."""
+
+    kind = "nu-svr"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {**_Regressor._parameter_constraints, **NU_CONSTRAINTS}
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return partial(nu_svr, C=float(self.C), nu=float(self.nu))

@@ -1,0 +1,60 @@
+"""A fit in scikit-learn's terms: support vectors as the caller's rows, with a row of `dual_coef_` for each rival class."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.formulations.canonical import Examples
+from widemargin.formulations.parts import Part, class_pairs
+from widemargin.kernels.matrix import Doubles, Indexes
+
+
+class Support(NamedTuple):
+    rows: Indexes
+    dual_coefficients: Doubles
+    counts: Indexes
+    """For each class."""
+
+
+def unmerged_support(
+    examples: Examples, parts: Sequence[Part], weight: Doubles, class_weights: Doubles | None
+) -> Support:
+    """An example's coefficient is poured into its copies in the caller's order, filling each up to its own bound."""
+    is_support = np.zeros(len(examples.row) + 1, bool)  # The last stands for rows with no example.
+    for part in parts:
+        is_support[part.members[part.machine.coefficients != 0]] = True
+    support, place = np.flatnonzero(is_support), is_support.cumsum() - 1
+    class_count = 1 if class_weights is None else len(class_weights)
+    classes = examples.target[support].astype(np.int64) if class_count > 1 else np.zeros(len(support), np.int64)
+
+    merged, costs = np.zeros((2, max(1, class_count - 1), len(support)))
+    for part, (first, second) in zip(parts, class_pairs(class_count) or [(0, 0)], strict=True):
+        used = np.flatnonzero(part.machine.coefficients)
+        columns = place[part.members[used]]
+        rival = first + second - classes[columns]
+        lines = rival - (rival > classes[columns])
+        merged[lines, columns], costs[lines, columns] = part.machine.coefficients[used], part.machine.cost
+
+    rows = np.flatnonzero(is_support[examples.of_row])
+    rows = rows[np.argsort(examples.of_row[rows], kind="stable")]
+    columns = place[examples.of_row[rows]]
+    poured = merged[:, columns]
+    repeated = np.flatnonzero(examples.copies[support][columns] > 1)
+    if len(repeated):
+        owners = columns[repeated]
+        weights = weight[rows[repeated]] * (1 if class_weights is None else class_weights[classes[owners]])
+        poured[:, repeated] = _pour(poured[:, repeated], costs[:, owners], weights, owners)
+
+    kept = np.flatnonzero(poured.any(axis=0))
+    kept = kept[np.lexsort((rows[kept], classes[columns[kept]]))]
+    return Support(rows[kept], poured[:, kept], np.bincount(classes[columns[kept]], minlength=class_count))
+
+
+def _pour(totals: Doubles, costs: Doubles, weights: Doubles, owners: Indexes) -> Doubles:
+    """Each copy's share of its owner's total. Copies of one owner are neighbours."""
+    before = weights.cumsum() - weights
+    before -= before[owners.searchsorted(owners)]
+    left = np.abs(totals) - np.where(before > 0, costs, 0) * before
+    left[left < 1e-12 * np.abs(totals)] = 0
+    return np.sign(totals) * np.minimum(left, costs * weights)  # type: ignore[no-any-return]

@@ -1,0 +1,259 @@
+"""What the five support vector machines share: one fit, and scikit-learn's fitted attributes."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._sparse import _align_api_if_sparse
+from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
+
+from widemargin.errors import InputError
+from widemargin.estimators.base import (
+    KERNEL_CONSTRAINTS,
+    MATRIX_CHECKS,
+    POSITIVE,
+    Estimator,
+    checked_weights,
+    resolved_kernel,
+)
+from widemargin.estimators.progress import reporter
+from widemargin.estimators.support import unmerged_support
+from widemargin.formulations.assembly import shared_coefficients, smallest_expansion, weights_expansion
+from widemargin.formulations.canonical import Examples, canonical, unmerged
+from widemargin.formulations.machine import Formulation
+from widemargin.formulations.parts import Job, Part, train_parts
+from widemargin.formulations.summary import convergence_of, margins_of
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.gram import StoredGram, TileGram, gram_of
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, to_dense
+from widemargin.kernels.threads import thread_count
+from widemargin.model.decision import Decision
+from widemargin.model.model import Model
+from widemargin.model.record import Convergence, Record
+from widemargin.optimize.problem import Settings
+
+COST_CONSTRAINTS = {"C": [Interval(Real, 0, None, closed="right")]}
+NU_CONSTRAINTS = {"nu": [Interval(Real, 0, 1, closed="right")]}
+_PATH_PARAMETERS = {"C", "nu", "epsilon", "tol", "max_iter"}
+
+
+class RowMargins(NamedTuple):
+    margin: Doubles
+    """The functional margin: y f for classes, f for one class, and ε − |y − f| for regression."""
+    loss: Doubles
+    """The hinge loss, or for regression the ε-insensitive loss."""
+
+
+class Training(NamedTuple):
+    """What a fit needs that does not depend on C, ν or ε."""
+
+    matrix: Matrix
+    weight: Doubles
+    examples: Examples
+    gram: TileGram | StoredGram
+
+
+class SupportVectorMachine(Estimator):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Estimator._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
+        "kernel": [*KERNEL_CONSTRAINTS["kernel"], StrOptions({"precomputed"}), callable],
+        "tol": POSITIVE,
+        "shrinking": ["boolean"],
+        "cache_size": POSITIVE,
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+    }
+    _shift_invariant: ClassVar[bool] = True
+    """Whether the coefficients sum to zero, so that a linear kernel's rows may be centred."""
+    kernel: Any
+    tol: float
+    shrinking: bool
+    cache_size: float
+    verbose: bool
+    max_iter: int
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _target(self, y: Any, weight: Doubles) -> Doubles:
+        raise NotImplementedError
+
+    def _decision(self, parts: Sequence[Part]) -> Decision:
+        raise NotImplementedError
+
+    def _calibration_seed(self) -> int | None:
+        return None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on an array, a sparse matrix or a data frame. A weight of k means k copies of the row."""
+        self._solve(self._prepare(X, y, sample_weight), None)
+        return self
+
+    def fit_path(self, X: Any, y: Any, steps: Iterable[dict[str, Any]], sample_weight: Any = None) -> Iterator[Self]:
+        """Yield a fitted copy for each dict of C, nu, epsilon, tol or max_iter, each started from the one before.
+
+        Rising values of C are fastest. Nothing is fitted until it is asked for.
+        """
+        prepared, parts = clone(self), None
+        training = prepared._prepare(X, y, sample_weight)
+        for parameters in steps:
+            if fixed := parameters.keys() - _PATH_PARAMETERS:
+                raise InputError(f"a path cannot change {', '.join(sorted(fixed))}")
+            fitted = clone(self)
+            vars(fitted).update(vars(prepared))
+            fitted.set_params(**parameters)._validate_params()
+            parts = fitted._solve(training, parts)
+            yield fitted
+
+    @property
+    def _has_stored_kernel(self) -> bool:
+        return callable(self.kernel) or self.kernel == "precomputed"
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        self._validate_params()
+        if issparse(X) and self.kernel == "precomputed":
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        if callable(self.kernel):
+            check_consistent_length(X, y)
+            self._kernel_rows = X
+            matrix = self._kernel_values(X)
+        else:
+            X, y = validate_data(self, X, y, **MATRIX_CHECKS)
+            matrix = as_matrix(X)
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (_num_samples(X),)
+        weight = checked_weights(sample_weight, matrix)
+        target = self._target(y, weight)
+        if not self._has_stored_kernel:
+            examples = canonical(matrix, target, weight)
+            kernel, threads = resolved_kernel(self, examples), thread_count(self.n_jobs)
+            self._gamma = kernel.gamma
+            gram = gram_of(kernel, examples.matrix, examples.index, threads, self._shift_invariant)
+            return Training(matrix, weight, examples, gram)
+        if matrix.shape[0] != matrix.shape[1]:
+            raise InputError(
+                "Precomputed matrix must be a square matrix. Input is a {}x{} matrix.".format(*matrix.shape)
+            )
+        examples = unmerged(matrix, target, weight)
+        return Training(matrix, weight, examples, StoredGram(matrix, examples.index))
+
+    def _solve(self, training: Training, earlier: Sequence[Part] | None) -> list[Part]:
+        max_steps = None if self.max_iter < 0 else int(self.max_iter)
+        settings = Settings(float(self.tol), max_steps, bool(self.shrinking), int(self.cache_size * 2**20))
+        class_weights, threads = getattr(self, "class_weight_", None), thread_count(self.n_jobs)
+        job = Job(
+            self._formulation(), settings, threads, class_weights, self._calibration_seed(), reporter(self.verbose)
+        )
+        parts = train_parts(training.gram, training.examples, job, earlier)
+        self.model_ = self._model(training, parts, threads)
+        self._set_attributes(training, parts, class_weights)
+        return parts
+
+    def _model(self, training: Training, parts: Sequence[Part], threads: int) -> Model:
+        examples, gram, decision = training.examples, training.gram, self._decision(parts)
+        rows, coefficients = shared_coefficients(examples, parts, by_class=len(parts) > 1)
+        intercepts = np.array([part.machine.intercept for part in parts])
+        if not (np.isfinite(intercepts).all() and np.isfinite(coefficients.data).all()):
+            raise InputError("The dual coefficients or intercepts are not finite; scale the features first")
+        width = training.matrix.shape[1]
+        if isinstance(gram, StoredGram):  # A row of kernel values is scored as a linear model scores features.
+            weights = csr_array(
+                (coefficients.data, rows[coefficients.indices], coefficients.indptr), (len(parts), width)
+            )
+            expansion = weights_expansion(weights, intercepts)
+        else:
+            exact = Expansion(gram.space.kernel, examples.matrix[rows], coefficients, intercepts)
+            tolerance = self.tol * parts[0].machine.tolerance_factor
+            expansion = smallest_expansion(exact, gram.space.centre, tolerance, threads)
+        record = Record(
+            kind=self.kind,
+            parameters=self._recorded_parameters(("C", "nu", "epsilon", "tol"), expansion.kernel),
+            support_vectors=len(rows),
+            training_rows=int(examples.copies.sum()),
+            convergence=convergence_of(parts),
+            margins=margins_of(examples, parts, self.tol, is_tube=decision.task == "regression"),
+        )
+        return (_UnsavableModel if self._has_stored_kernel else Model)(self._inputs(width), expansion, decision, record)
+
+    def _set_attributes(self, training: Training, parts: Sequence[Part], class_weights: Doubles | None) -> None:
+        support = unmerged_support(training.examples, parts, training.weight, class_weights)
+        self.support_, self.n_support_ = support.rows.astype(np.int32), support.counts.astype(np.int32)
+        self.dual_coef_, self.intercept_ = support.dual_coefficients, self.model_.expansion.intercepts.copy()
+        vectors = np.empty((0, 0)) if self._has_stored_kernel else training.matrix[support.rows]
+        self.support_vectors_ = _align_api_if_sparse(vectors.astype(np.float64, copy=False))
+        if issparse(vectors):
+            self.dual_coef_ = _align_api_if_sparse(_with_every_entry(self.dual_coef_))
+        steps = np.array([part.machine.solution.steps for part in parts], np.int64)
+        self.n_iter_ = int(steps[0]) if class_weights is None else steps
+        convergence, self.margins_ = self.model_.record.convergence, self.model_.record.margins
+        assert convergence is not None
+        self.kkt_gap_, self.objective_, self.stop_reason_ = convergence.kkt_gap, convergence.objective, convergence.stop
+        self.fit_status_ = int(not convergence.converged)
+        self._announce(convergence)
+
+    def _announce(self, convergence: Convergence) -> None:
+        gap = f"a KKT gap of {convergence.kkt_gap:.3g}"
+        if self.verbose:
+            print(f"{convergence.stop} after {convergence.iterations:,} steps, with {gap}")
+        if convergence.stop == "max_iter":
+            advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
+            message = f"Solver terminated early (max_iter={self.max_iter}).  {advice} It stopped at {gap}."
+        elif convergence.stop == "stalled":
+            advice = "Scale the features, lower C or raise tol."
+            message = f"The solver stalled at {gap}: the problem is too ill-conditioned for tol={self.tol:g}. {advice}"
+        else:
+            return
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+    def _kernel_values(self, X: Any) -> Matrix:
+        values = self.kernel(X, self._kernel_rows)
+        values = check_array(values.toarray() if issparse(values) else values, dtype=np.float64, order="C")
+        expected = (_num_samples(X), _num_samples(self._kernel_rows))
+        if values.shape != expected:
+            raise InputError(f"the kernel function returned shape {values.shape}, not {expected}")
+        return as_matrix(values)
+
+    def _features(self, X: Any) -> Matrix:
+        if not callable(self.kernel):
+            return super()._features(X)
+        check_is_fitted(self, "model_")
+        return self._kernel_values(X)
+
+    def _outputs(self, X: Any, y: Any = None) -> Doubles:
+        features = self._features(X)
+        check_consistent_length(features, y)
+        return self.model_.outputs(features, thread_count(self.n_jobs))
+
+    @property
+    def coef_(self) -> Any:
+        """The weight of each feature, for each output. Only for the linear kernel."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        weights = self.model_.expansion.linear_weights()
+        weights = _align_api_if_sparse(csr_array(weights)) if issparse(self.support_vectors_) else to_dense(weights)
+        (weights.data if issparse(weights) else weights).setflags(write=False)
+        return weights
+
+
+class _UnsavableModel(Model):
+    def to_bytes(self) -> bytes:
+        raise InputError("a model with a precomputed or callable kernel cannot be saved: a file cannot hold its kernel")
+
+
+def _with_every_entry(dense: Doubles) -> Matrix:
+    """As CSR with its zeros stored, which is how scikit-learn gives `dual_coef_` after a sparse fit."""
+    lines, count = dense.shape
+    return csr_array((dense.ravel(), np.tile(np.arange(count), lines), np.arange(lines + 1) * count), dense.shape)

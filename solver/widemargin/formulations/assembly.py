@@ -1,0 +1,78 @@
+"""Trained parts as the smallest `Expansion` that keeps their scores to within the tolerance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from widemargin.formulations.canonical import Examples
+from widemargin.formulations.parts import Part
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, stored_bytes
+
+_EXACT_VECTORS, _EXACT_BYTES = 256, 1 << 17  # A model this small gains nothing from float32.
+_PROBE_ROWS = 96
+_SAFETY = 4
+
+
+def shared_coefficients(examples: Examples, parts: Sequence[Part], by_class: bool) -> tuple[Indexes, Matrix]:
+    """The support vectors' rows in `examples.matrix`, each once, and the outputs × vectors coefficients."""
+    used = [np.flatnonzero(part.machine.coefficients) for part in parts]
+    members = np.concatenate([part.members[support] for part, support in zip(parts, used, strict=True)])
+    values = np.concatenate([part.machine.coefficients[support] for part, support in zip(parts, used, strict=True)])
+    starts = np.cumsum([0, *map(len, used)])
+    coefficients = csr_array((values, examples.row[members], starts), shape=(len(parts), len(examples.index)))
+    coefficients.sum_duplicates()
+    coefficients.eliminate_zeros()
+    rows = np.flatnonzero(np.bincount(coefficients.indices))
+    if by_class:  # Vectors of one class feed the same outputs, and the tile is fastest when those are neighbours.
+        rows = rows[np.argsort(examples.target[examples.row.searchsorted(rows)], kind="stable")]
+    return examples.index[rows], coefficients[:, rows].sorted_indices()
+
+
+def smallest_expansion(exact: Expansion, centre: Doubles, tolerance: float, threads: int) -> Expansion:
+    """`centre` is where a linear kernel's rows were centred in training."""
+    if exact.kernel.name == "linear":
+        exact, is_weights = _linear_form(exact, centre, tolerance)
+        if is_weights:
+            return exact
+    count = exact.vectors.shape[0]
+    if count <= _EXACT_VECTORS and min(stored_bytes(exact.vectors)) <= _EXACT_BYTES:
+        return exact
+    with np.errstate(over="ignore"):
+        rounded = as_matrix(exact.vectors.astype(np.float32))
+    if not np.isfinite(rounded if is_dense(rounded) else rounded.data).all():
+        return exact
+
+    # The rounding error is measured where it is largest: at support vectors, among their like.
+    probe = exact.vectors[:: 1 + count // _PROBE_ROWS]
+    expected = exact.scores(probe, threads)
+    # Only RBF values stay bounded, and so keep their absolute error, for rows unlike the probe.
+    for single_precision in (True, False) if exact.kernel.name == "rbf" else (False,):
+        candidate = replace(exact, vectors=rounded, single_precision=single_precision)
+        if _SAFETY * np.abs(candidate.scores(probe, threads) - expected).max() <= tolerance:
+            return candidate
+    return exact
+
+
+def weights_expansion(weights: Matrix, intercepts: Doubles) -> Expansion:
+    """f(x) = weights · x + intercepts, for outputs × features weights."""
+    return Expansion(Kernel("linear"), as_matrix(weights), eye_array(len(intercepts), format="csr"), intercepts)
+
+
+def _linear_form(exact: Expansion, centre: Doubles, tolerance: float) -> tuple[Expansion, bool]:
+    """The uncentred model, as weights if they take less room than the vectors, and whether it is as weights."""
+    vectors, coefficients, intercepts = exact.vectors, exact.coefficients, exact.intercepts
+    if is_dense(vectors):
+        centred = vectors - centre
+        intercepts = intercepts - coefficients @ (centred * centre).sum(axis=1)
+        cancellation = np.finfo(np.float64).eps * np.abs(coefficients.data).sum() * np.square(centre).sum()
+        if len(intercepts) <= len(vectors) or _SAFETY * cancellation > tolerance:
+            return weights_expansion(coefficients @ centred, intercepts), True
+    else:
+        terms = coefficients.astype(bool) @ np.diff(vectors.indptr).astype(np.int64)
+        if np.minimum(terms, exact.width).sum() <= vectors.nnz + coefficients.nnz:
+            return weights_expansion(exact.linear_weights(), intercepts), True
+    return replace(exact, intercepts=intercepts), False

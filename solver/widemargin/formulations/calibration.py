@@ -1,0 +1,98 @@
+"""Platt's sigmoid, P(y = +1) = 1 / (1 + exp(−slope f − offset)), fitted to out-of-fold scores."""
+
+import numpy as np
+
+from widemargin.formulations.classification import c_svc
+from widemargin.formulations.machine import Machine, Sample, Solve
+from widemargin.kernels.compiler import compiled, helper
+from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.threads import parallel_map
+from widemargin.optimize.problem import Problem, Solution
+
+FOLDS = 5
+FOLD_TOLERANCE = 0.05
+"""In units of the margin. A fold's scores are then far more exact than a sigmoid's two parameters can tell."""
+
+
+def held_out_weights(sample: Sample, weight: Doubles, seed: int) -> Doubles:
+    """For each fold, the share of each example that it holds out. Folds are stratified and of near equal weight.
+
+    An example that weighs more than a fold's share of its class cannot sit in one fold. If it stands for several
+    rows, or is its class's only example, its copies are dealt to all the folds.
+    """
+    shares, random = np.zeros((FOLDS, len(weight))), np.random.default_rng(seed)
+    for sign in (-1, 1):
+        members = random.permutation(np.flatnonzero(sample.target == sign))
+        weights = weight[members]
+        dealt = ((weights * FOLDS > weights.sum()) & (weights >= FOLDS)) | (len(members) == 1)
+        shares[:, members[dealt]] = 1 / FOLDS
+        whole = members[~dealt]
+        shares[np.arange(len(whole)) % FOLDS, whole[np.argsort(-weight[whole], kind="stable")]] = 1
+    return shares
+
+
+def calibrate(
+    sample: Sample, weight: Doubles, machine: Machine, solve: Solve, seed: int, threads: int
+) -> tuple[float, float]:
+    """The sigmoid's slope and offset. `weight` leaves out the class weights, which would bend the probabilities.
+
+    A fold starts from the full solution, less its held-out examples, and is solved to its own optimum. That optimum is
+    the same from any start, so the held-out labels do not reach their scores.
+    """
+    full = machine.solution._replace(beta=machine.coefficients, scores=machine.scores)
+
+    def solve_fold(problem: Problem, tolerance_factor: float = 1.0, start: Solution | None = None) -> Solution:
+        return solve(problem, tolerance_factor, full)
+
+    def held_out(share: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+        fold = c_svc(sample._replace(weight=sample.weight * (1 - share)), solve_fold, machine.cost)
+        held = np.flatnonzero(share)
+        return fold.scores[sample.slot[held]] + fold.intercept, sample.target[held], (weight * share)[held]
+
+    shares = [share for share in held_out_weights(sample, weight, seed) if share.any()]
+    return fit_sigmoid(*map(np.concatenate, zip(*parallel_map(held_out, shares, threads), strict=True)))
+
+
+@helper
+def _cross_entropy(scores: Doubles, goals: Doubles, weight: Doubles, slope: float, offset: float) -> float:
+    total = 0.0
+    for k in range(len(scores)):
+        z = slope * scores[k] + offset
+        total += weight[k] * (max(z, 0.0) + np.log1p(np.exp(-abs(z))) - goals[k] * z)
+    return total
+
+
+@compiled
+def fit_sigmoid(scores: Doubles, signs: Doubles, weight: Doubles) -> tuple[float, float]:
+    """Newton's method on the cross-entropy against Platt's softened labels. The slope is never negative."""
+    positive = negative = 0.0
+    for k in range(len(signs)):
+        positive, negative = positive + weight[k] * (signs[k] > 0), negative + weight[k] * (signs[k] < 0)
+    goals = np.empty(len(signs))
+    for k in range(len(signs)):
+        goals[k] = (positive + 1) / (positive + 2) if signs[k] > 0 else 1 / (negative + 2)
+    prior = np.log((positive + 1) / (negative + 1))
+    slope, offset = 0.0, prior
+    loss = _cross_entropy(scores, goals, weight, slope, offset)
+    for _ in range(100):
+        by_slope = by_offset = mixed = 0.0
+        slope_curvature = offset_curvature = 1e-12 * (positive + negative)
+        for k in range(len(scores)):
+            f, p = scores[k], 1 / (1 + np.exp(-slope * scores[k] - offset))
+            error, spread = weight[k] * (p - goals[k]), weight[k] * p * (1 - p)
+            by_slope, by_offset = by_slope + error * f, by_offset + error
+            slope_curvature, offset_curvature = slope_curvature + spread * f * f, offset_curvature + spread
+            mixed += spread * f
+        determinant = slope_curvature * offset_curvature - mixed * mixed
+        slope_step = (mixed * by_offset - offset_curvature * by_slope) / determinant
+        offset_step = (mixed * by_slope - slope_curvature * by_offset) / determinant
+        descent, length = -(slope_step * by_slope + offset_step * by_offset), 1.0
+        if not descent > 1e-10 * loss:
+            break
+        for _ in range(40):
+            trial = _cross_entropy(scores, goals, weight, slope + length * slope_step, offset + length * offset_step)
+            if trial <= loss - 1e-4 * length * descent:
+                slope, offset, loss = slope + length * slope_step, offset + length * offset_step, trial
+                break
+            length /= 2
+    return (slope, offset) if slope > 0 else (0.0, prior)

@@ -1,0 +1,43 @@
+"""Regression within a tube. Each example has two variables: α ≥ 0 pulls f up to it, and −α* ≤ 0 pulls f down."""
+
+import math
+
+import numpy as np
+
+from widemargin.errors import InputError
+from widemargin.formulations.machine import Machine, Sample, Solve, bounds, machine_of
+from widemargin.kernels.matrix import Doubles
+from widemargin.optimize.problem import Problem
+
+
+def _interleaved(even: Doubles | float, odd: Doubles | float, count: int) -> Doubles:
+    both = np.empty(2 * count)
+    both[::2], both[1::2] = even, odd
+    return both
+
+
+def _tube_problem(sample: Sample, C: float, epsilon: float, totals: list[float]) -> Problem:
+    count, bound = len(sample.slot), bounds(C, sample.weight)
+    gain = _interleaved(sample.target - epsilon, sample.target + epsilon, count)
+    lower, upper = _interleaved(0, -bound, count), _interleaved(bound, 0, count)
+    group = np.arange(2 * count) & (len(totals) - 1)
+    return Problem(sample.rows, sample.slot.repeat(2), gain, lower, upper, group, np.array(totals))
+
+
+def epsilon_svr(sample: Sample, solve: Solve, C: float, epsilon: float) -> Machine:
+    """With β = α − α*: maximise Σ y β − ε Σ (α + α*) − ½ βᵀKβ, subject to 0 ≤ α, α* ≤ C weight and Σ β = 0."""
+    problem = _tube_problem(sample, C, epsilon, [0.0])
+    solution = solve(problem)
+    if solution.stop == "unbounded":
+        raise InputError("no function of this kernel passes within epsilon of every target; use a finite C")
+    return machine_of(sample, problem, solution, C)._replace(epsilon=epsilon)
+
+
+def nu_svr(sample: Sample, solve: Solve, C: float, nu: float) -> Machine:
+    """Maximise Σ y β − ½ βᵀKβ, subject to 0 ≤ α, α* ≤ C weight and Σ α = Σ α* = C ν Σ weight / 2. This finds ε."""
+    if math.isinf(C):
+        raise InputError("nu-SVR needs a finite C")
+    total = C * nu * float(sample.weight.sum()) / 2
+    problem = _tube_problem(sample, C, 0.0, [total, -total])
+    solution = solve(problem)
+    return machine_of(sample, problem, solution, C)._replace(epsilon=float(solution.biases[0] - solution.biases[1]) / 2)

@@ -1,0 +1,49 @@
+"""The decorators that all compiled code uses. Nothing is compiled until it is called."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import overload, register_jitable
+
+from widemargin.kernels.machine_code import MachineCodeCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# A helper allocates nothing, so it can do without reference counts, which are atomic and shared between threads.
+_HELPER_OPTIONS = {**_OPTIONS, "_nrt": False}
+
+
+def _entry_point(function: Function, **options: Any) -> Function:
+    dispatcher = njit(nogil=True, **_OPTIONS, **options)(function)
+    dispatcher._cache = MachineCodeCache(function)
+    return cast(Function, dispatcher)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and checks no bounds."""
+    return _entry_point(function)
+
+
+def compiled_sums(function: Function) -> Function:
+    """As `compiled`, but sums may be regrouped into SIMD lanes, in an order that is fixed at compile time."""
+    return _entry_point(function, fastmath={"reassoc", "contract"})
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and that allocates nothing."""
+    return cast(Function, register_jitable(**_HELPER_OPTIONS)(function))
+
+
+def by_first_argument(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A helper that is chosen at compile time by the named tuple class of its first argument."""
+
+    def chosen(*arguments: Any) -> Any:
+        raise TypeError("only compiled code can call this function")
+
+    @overload(chosen, strict=False, jit_options=_HELPER_OPTIONS)  # type: ignore[untyped-decorator]
+    def choose(*arguments: Any) -> Callable[..., Any]:
+        return implementations[arguments[0].instance_class]
+
+    return chosen

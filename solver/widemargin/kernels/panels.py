@@ -1,0 +1,146 @@
+"""Vectors packed across the SIMD lanes, and the coefficients that go with them."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from widemargin.kernels.compiler import compiled
+from widemargin.kernels.functions import Form
+from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix
+from widemargin.kernels.rows import DenseRows, Rows, SparseRows
+from widemargin.kernels.simd import VALUE_BYTES, lane_count
+
+_CACHE_LINE = 64
+
+
+class DensePanels(NamedTuple):
+    """A panel is one SIMD value's worth of vectors, feature by feature. Spare lanes hold zeros."""
+
+    offsets: Floats
+    values: Floats
+    """Flat [panel, feature, lane]."""
+
+
+class SparsePanels(NamedTuple):
+    """Panels of the head columns, and for the tail an inverted index whose buckets are a column's low bits."""
+
+    offsets: Floats
+    values: Floats
+    postings: Csr
+    owners: Indexes
+    """The vector that each posting belongs to."""
+    source: Csr
+    members: Indexes
+    """With `source`, the vectors' tails as rows, for summing squared differences."""
+
+
+Panels: TypeAlias = DensePanels | SparsePanels
+
+
+class Weights(NamedTuple):
+    """Coefficients by panel. A panel lists only the outputs that it feeds, with one SIMD value for each."""
+
+    starts: Indexes
+    outputs: Indexes
+    values: Floats
+
+
+def lanes_for(dtype: DTypeLike) -> int:
+    return VALUE_BYTES // np.dtype(dtype).itemsize
+
+
+@compiled
+def aligned_empty(size: int, like: Floats) -> Floats:
+    """An array that starts on a cache line: a SIMD load that straddles two lines costs double."""
+    memory = np.empty(size + _CACHE_LINE, like.dtype)
+    skip = np.int64(-memory.ctypes.data % _CACHE_LINE) // memory.itemsize
+    return memory[skip : skip + size]
+
+
+def pack(form: Form, rows: Rows, members: Indexes) -> Panels:
+    if isinstance(rows, DenseRows):
+        return DensePanels(*_pack_dense(form.scale, form.shift, rows.offsets, rows.values, members))
+    offsets, values = _pack_head(form.scale, form.shift, rows, members)
+    starts, columns, entries, owners = _invert_tail(form.scale, rows.tail, members)
+    return SparsePanels(offsets, values, Csr(starts, columns, entries), owners, rows.tail, members)
+
+
+@compiled
+def _blank_panels(shift: float, row_offsets: Floats, width: int, members: Indexes) -> tuple[Floats, Floats]:
+    lanes = lane_count(row_offsets)
+    padded = -(-len(members) // lanes) * lanes
+    offsets, values = aligned_empty(padded, row_offsets), aligned_empty(padded * width, row_offsets)
+    for vector in range(padded):
+        offsets[vector] = row_offsets[members[vector]] + shift if vector < len(members) else 0.0
+    for entry in range(len(values)):
+        values[entry] = 0
+    return offsets, values
+
+
+@compiled
+def _pack_dense(scale: float, shift: float, row_offsets: Floats, rows: Floats, members: Indexes) -> Any:
+    lanes, width = lane_count(rows), rows.shape[1]
+    offsets, values = _blank_panels(shift, row_offsets, width, members)
+    for first in range(0, len(members), lanes):
+        for low in range(0, width, 64):  # The features written between visits to a cache line stay in L1.
+            for lane in range(min(lanes, len(members) - first)):
+                row, start = members[first + lane], first * width + lane
+                for feature in range(low, min(low + 64, width)):
+                    values[np.uint64(start + feature * lanes)] = scale * rows[row, np.uint64(feature)]
+    return offsets, values
+
+
+@compiled
+def _pack_head(scale: float, shift: float, rows: SparseRows, members: Indexes) -> Any:
+    lanes, head = lane_count(rows.offsets), rows.head
+    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members)
+    for vector in range(len(members)):
+        start = vector // lanes * lanes * rows.width + vector % lanes
+        for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):
+            values[start + head.columns[entry] * lanes] = scale * head.values[entry]
+    return offsets, values
+
+
+@compiled
+def _invert_tail(scale: float, tail: Csr, members: Indexes) -> Any:
+    """A counting sort of the tails by bucket. The number of buckets follows the non-zeros, not the width."""
+    count, buckets = 0, 1
+    for row in members:
+        count += tail.starts[row + 1] - tail.starts[row]
+    while buckets < 2 * count:
+        buckets *= 2
+    starts = np.zeros(buckets + 1, np.int64)
+    for row in members:
+        for entry in range(tail.starts[row], tail.starts[row + 1]):
+            starts[tail.columns[entry] & (buckets - 1)] += 1
+    for bucket in range(buckets):
+        starts[bucket + 1] += starts[bucket]
+    columns, values, owners = np.zeros(count, np.int64), aligned_empty(count, tail.values), np.zeros(count, np.int64)
+    for vector in range(len(members)):
+        for entry in range(tail.starts[members[vector]], tail.starts[members[vector] + 1]):
+            bucket = tail.columns[entry] & (buckets - 1)
+            starts[bucket] -= 1
+            place = starts[bucket]
+            columns[place], values[place], owners[place] = tail.columns[entry], scale * tail.values[entry], vector
+    return starts, columns, values, owners
+
+
+def single_output_weights(coefficients: Floats, panels: Panels) -> Weights:
+    values = np.zeros_like(panels.offsets)
+    values[: len(coefficients)] = coefficients
+    count = values.nbytes // VALUE_BYTES
+    return Weights(np.arange(count + 1), np.zeros(count, np.int64), values)
+
+
+def sparse_weights(coefficients: Matrix, panels: Panels) -> Weights:
+    """Weights for a sparse outputs × vectors matrix. They are fewest when neighbouring vectors feed the same outputs."""
+    entries, lanes = coefficients.tocoo(), lanes_for(panels.offsets.dtype)
+    output_count = coefficients.shape[0]
+    panel, lane = np.divmod(entries.col.astype(np.int64), lanes)
+    blocks, block = np.unique(panel * output_count + entries.row, return_inverse=True)
+    values = aligned_empty(len(blocks) * lanes, panels.offsets)
+    values[:] = 0
+    values[block * lanes + lane] = entries.data
+    starts = np.searchsorted(blocks, np.arange(len(panels.offsets) // lanes + 1) * output_count)
+    return Weights(starts, blocks % output_count, values)

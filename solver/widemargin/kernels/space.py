@@ -1,0 +1,82 @@
+"""How one set of vectors, and any rows compared with them, are fed to the tile. Dense or sparse is decided here."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from widemargin.kernels.compiler import compiled_sums
+from widemargin.kernels.functions import Kernel, form_of
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, to_sparse, unpacked
+from widemargin.kernels.rows import Rows, dense_rows, sparse_rows
+
+# Beyond this γ‖x‖², expanding ‖x − v‖² into norms loses five of float64's digits.
+_LARGEST_EXPANDED_NORM = 1e5
+_DENSITY_FOR_DENSE_DIFFERENCES = 1 / 32
+_COLUMNS_ALWAYS_IN_HEAD = 512
+_HEAD_COLUMN_SHARE = 1 / 24
+_HEAD_COLUMN_COUNT = 4
+_HIGHEST_HEAD_COLUMN = 1 << 22
+
+
+class Space:
+    """A kernel with the layout and centre that suit the vectors matrix[index].
+
+    Dense rows are centred when the kernel is RBF, which a shift does not change, or if the caller allows it.
+    """
+
+    def __init__(self, kernel: Kernel, matrix: Matrix, index: Indexes, may_centre: bool = False) -> None:
+        self.kernel, self.width, self.dense = kernel, int(matrix.shape[1]), is_dense(matrix)
+        self.centre = np.zeros(self.width if self.dense else 0)
+        if self.dense:
+            self.norms = np.empty(len(index))
+            """The squared distance of each vector from the centre."""
+            _measure(read_only(matrix), index, kernel.name == "rbf" or may_centre, self.centre, self.norms)
+        else:
+            with np.errstate(over="ignore"):
+                self.norms = matrix.astype(np.float64, copy=False).power(2).sum(axis=1)[index]
+        cancels = kernel.name == "rbf" and not kernel.gamma * self.norms.max(initial=0) <= _LARGEST_EXPANDED_NORM
+        self.form = form_of(kernel, by_differences=cancels)
+        if cancels:
+            self.dense = self.dense or matrix.nnz >= _DENSITY_FOR_DENSE_DIFFERENCES * matrix.shape[0] * self.width
+            self.centre = np.zeros(self.width if self.dense else 0)
+        self._head = np.zeros(1, np.int64) if self.dense or cancels else _head_columns(matrix, index)
+
+    def rows(self, matrix: Matrix, index: Indexes, dtype: DTypeLike) -> Rows:
+        """matrix[index] for the tile. A sparse matrix may be wider than the vectors, which are zero there."""
+        norm_scale = 0.0 if self.form.by_differences else self.form.norm_scale
+        if not self.dense:
+            return sparse_rows(unpacked(to_sparse(matrix)), index, self._head, norm_scale, dtype)
+        if is_dense(matrix):
+            return dense_rows(matrix, index, self.centre, norm_scale, dtype)
+        matrix = matrix[index]
+        rows = dense_rows(matrix[:, : self.width].toarray(), np.arange(len(index)), self.centre, norm_scale, dtype)
+        if matrix.shape[1] > self.width and self.form.norm_scale:
+            with np.errstate(over="ignore"):
+                unseen = matrix[:, self.width :].astype(np.float64).power(2).sum(axis=1)
+                rows.offsets[:] += self.form.norm_scale * unseen
+        return rows
+
+
+@compiled_sums
+def _measure(matrix: Floats, index: Indexes, centred: bool, centre: Doubles, norms: Doubles) -> None:
+    if centred and len(index):
+        share = 1 / len(index)
+        for row in index:
+            for column in range(len(centre)):
+                centre[column] += share * matrix[row, column]
+    for position in range(len(index)):
+        row, norm = index[position], 0.0
+        for column in range(len(centre)):
+            norm += (matrix[row, column] - centre[column]) * (matrix[row, column] - centre[column])
+        norms[position] = norm
+
+
+def _head_columns(matrix: Matrix, index: Indexes) -> Indexes:
+    """For `sparse_rows`: the columns so common that multiplying whole panels beats following their non-zeros."""
+    if matrix.shape[1] <= _COLUMNS_ALWAYS_IN_HEAD:
+        return np.arange(matrix.shape[1] + 1)
+    columns = (matrix if len(index) == matrix.shape[0] else matrix[index]).indices
+    counts = np.bincount(columns[columns < _HIGHEST_HEAD_COLUMN])
+    common = np.flatnonzero(counts >= max(_HEAD_COLUMN_COUNT, _HEAD_COLUMN_SHARE * len(index)))
+    places = np.full(common.max(initial=-1) + 2, -1)
+    places[common], places[-1] = np.arange(len(common)), len(common)
+    return places

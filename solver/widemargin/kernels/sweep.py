@@ -1,0 +1,171 @@
+"""The sweep: rows against all panels, with the kernel values either stored or weighted and summed.
+
+A gradient update, the catching up of shrunk rows and a prediction are all the same sum. Threads split the rows and
+never a sum, so the thread count does not change any result.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from widemargin.kernels.compiler import by_first_argument, compiled, helper
+from widemargin.kernels.functions import Form, apply_kernel
+from widemargin.kernels.matrix import Doubles, Floats, Indexes
+from widemargin.kernels.panels import Panels, SparsePanels, Weights, aligned_empty
+from widemargin.kernels.rows import DenseRows, Rows
+from widemargin.kernels.simd import (
+    SUM_LANES,
+    VALUE_BYTES,
+    add_to_sum,
+    broadcast,
+    claim,
+    lane_count,
+    load,
+    store,
+    take_sum,
+)
+from widemargin.kernels.threads import raise_if_cancelled, run_together
+from widemargin.kernels.tile import TILE_ROWS, Chunk, multiply_panel, multiply_tail
+
+_CHUNK_ROWS = 8 * TILE_ROWS
+_SCRATCH_BYTES = 1 << 19
+
+# Work is counted in multiply-adds of one SIMD value, which take about half a nanosecond.
+_KERNEL_FUNCTION_WORK = 12
+_WORK_PER_CLAIM = 10_000
+_WORK_PER_THREAD = 60_000  # Waking a thread costs about this much.
+_WORK_BETWEEN_INTERRUPTS = 200_000_000
+
+
+class Sums(NamedTuple):
+    """out[row, output] += Σ weights[output, vector] k(row, vector)."""
+
+    out: Doubles
+    weights: Weights
+
+
+class Block(NamedTuple):
+    """out[row, vector] = k(row, vector), with the vectors padded to whole panels."""
+
+    out: Floats
+
+
+class Lines(NamedTuple):
+    """out[lines[vector], row] = k(row, vector)."""
+
+    out: Floats
+    lines: Indexes
+
+
+Sink: TypeAlias = Sums | Block | Lines
+
+
+class _Plan(NamedTuple):
+    chunk_rows: int
+    claim_rows: int
+    sum_count: int
+    tail_count: int
+    stop: int
+
+
+@helper
+def _argument(chunk: Chunk, row: int, vector_offsets: Any) -> Any:
+    """The offsets are added last: they are the largest terms, and would cost the dot product its low bits."""
+    offsets = vector_offsets + broadcast(chunk.row_offsets, chunk.members[row])
+    return offsets + load(chunk.strip, row * lane_count(chunk.strip))
+
+
+def _sum_strip(sink: Sums, form: Form, panel: int, offsets: Any, first_row: int, chunk: Chunk, sums: Doubles) -> None:
+    weights, lanes, output_count = sink.weights, lane_count(chunk.strip), sink.out.shape[1]
+    first, last = weights.starts[panel], weights.starts[panel + 1]
+    for row in range(len(chunk.members)):
+        values = apply_kernel(form, _argument(chunk, row, offsets))
+        for entry in range(first, last):
+            place = (row * output_count + weights.outputs[np.uint64(entry)]) * SUM_LANES
+            add_to_sum(sums, place, values * load(weights.values, entry * lanes))
+
+
+def _store_strip(
+    sink: Block, form: Form, panel: int, offsets: Any, first_row: int, chunk: Chunk, sums: Doubles
+) -> None:
+    lanes = lane_count(chunk.strip)
+    for row in range(len(chunk.members)):
+        place = (first_row + row) * sink.out.shape[1] + panel * lanes
+        store(sink.out, place, apply_kernel(form, _argument(chunk, row, offsets)))
+
+
+def _turn_strip(sink: Lines, form: Form, panel: int, offsets: Any, first_row: int, chunk: Chunk, sums: Doubles) -> None:
+    lanes = lane_count(chunk.strip)
+    for row in range(len(chunk.members)):
+        store(chunk.strip, row * lanes, apply_kernel(form, _argument(chunk, row, offsets)))
+    for lane in range(min(lanes, len(sink.lines) - panel * lanes)):
+        line = sink.out[sink.lines[panel * lanes + lane], first_row:]
+        for row in range(len(chunk.members)):
+            line[row] = chunk.strip[np.uint64(row * lanes + lane)]
+
+
+def _add_totals(sink: Sums, first_row: int, row_count: int, sums: Doubles) -> None:
+    output_count = sink.out.shape[1]
+    for row in range(row_count):
+        for output in range(output_count):
+            sink.out[first_row + row, output] += take_sum(sums, (row * output_count + output) * SUM_LANES)
+
+
+def _nothing_to_total(sink: Block | Lines, first_row: int, row_count: int, sums: Doubles) -> None:
+    """Stored values are complete as they are."""
+
+
+_consume_strip = by_first_argument({Sums: _sum_strip, Block: _store_strip, Lines: _turn_strip})
+_finish_chunk = by_first_argument({Sums: _add_totals, Block: _nothing_to_total, Lines: _nothing_to_total})
+
+
+@compiled
+def _sweep_claimed_rows(
+    form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, plan: _Plan, cursor: Indexes
+) -> None:
+    lanes = lane_count(panels.values)
+    strip = aligned_empty(plan.chunk_rows * lanes, panels.values)
+    tail_products = aligned_empty(plan.chunk_rows * plan.tail_count, panels.values)
+    sums = aligned_empty(plan.chunk_rows * plan.sum_count * SUM_LANES, np.empty(0))
+    for place in range(len(sums)):
+        sums[place] = 0
+    while True:
+        claimed = claim(cursor, plan.claim_rows)
+        if claimed >= plan.stop:
+            return
+        end = min(claimed + plan.claim_rows, plan.stop)
+        for first_row in range(claimed, end, plan.chunk_rows):
+            chunk = Chunk(index[first_row : min(first_row + plan.chunk_rows, end)], rows.offsets, strip, tail_products)
+            multiply_tail(rows, form, panels, chunk)
+            for panel in range(len(panels.offsets) // lanes):
+                multiply_panel(rows, form, panels, panel * lanes, chunk)
+                _consume_strip(sink, form, panel, load(panels.offsets, panel * lanes), first_row, chunk, sums)
+            _finish_chunk(sink, first_row, len(chunk.members), sums)
+
+
+def work_per_row(form: Form, rows: Rows, panels: Panels) -> int:
+    """Roughly what one row costs against all the panels."""
+    panel_count = panels.offsets.nbytes // VALUE_BYTES
+    if isinstance(rows, DenseRows):
+        return 1 + panel_count * (rows.width + _KERNEL_FUNCTION_WORK)
+    head, tail = (int(part.starts[-1]) // max(1, len(rows.offsets)) for part in (rows.head, rows.tail))
+    tail_work = 16 * tail * (1 + len(panels.offsets) // (1 if form.by_differences else 256))
+    return 1 + panel_count * (2 * head + _KERNEL_FUNCTION_WORK) + tail_work
+
+
+def sweep(form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, threads: int) -> None:
+    """Evaluate rows[index] against the panels. Row i of the sink belongs to index[i]."""
+    row_count, work = len(index), work_per_row(form, rows, panels)
+    sum_count = sink.out.shape[1] if isinstance(sink, Sums) else 0
+    has_tail = isinstance(panels, SparsePanels) and (form.by_differences or len(panels.owners) > 0)
+    tail_count = len(panels.offsets) if has_tail else 0
+    affordable_tiles = _SCRATCH_BYTES // (8 * TILE_ROWS * (1 + sum_count * SUM_LANES + tail_count))
+    chunk_rows = min(_CHUNK_ROWS, TILE_ROWS * max(1, affordable_tiles), max(1, row_count))
+    claim_rows = chunk_rows * (1 + _WORK_PER_CLAIM // (chunk_rows * work))
+    threads = min(threads, 1 + row_count * work // (2 * _WORK_PER_THREAD))
+    step = threads * max(claim_rows, _WORK_BETWEEN_INTERRUPTS // work)
+    for start in range(0, row_count, step):
+        raise_if_cancelled()
+        plan = _Plan(chunk_rows, claim_rows, sum_count, tail_count, min(start + step, row_count))
+        cursor = np.array([start])
+        run_together(lambda: _sweep_claimed_rows(form, rows, index, panels, sink, plan, cursor), threads)  # noqa: B023

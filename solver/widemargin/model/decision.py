@@ -1,0 +1,98 @@
+"""What a model's outputs mean: a class, a number, or whether a row is familiar."""
+
+import math
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.model.voting import couple, tally_votes
+
+
+class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Two classes have one output, and the second class wins unless it is negative. More classes have one output for
+    each pair. A novelty model has the classes −1 and 1, and a row is 1, familiar, if its output is positive.
+    """
+
+    task: Literal["classification", "regression", "novelty"]
+    classes: tuple[str | bool | int | float, ...] = ()
+    break_ties: bool = False
+    pair_scores: bool = False
+    """Whether `scores` gives the outputs of the pairs, rather than one score for each class."""
+    probability: Literal["sigmoid", "coupled"] | None = None
+    """How each output's sigmoid becomes class probabilities: as it is (two classes only), or by pairwise coupling."""
+    slopes: tuple[float, ...] = ()
+    offsets: tuple[float, ...] = ()
+    """1 / (1 + exp(−slope f − offset)) is the probability of the class that a positive f favours."""
+    label_by: Literal["score", "probability"] = "score"
+    target_shift: float = 0.0
+    target_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        count = len(self.classes)
+        if not {"classification": count >= 2, "regression": count == 0, "novelty": count == 2}[self.task]:
+            raise ValueError(f"a {self.task} model cannot have {count} classes")
+        if not len(self.slopes) == len(self.offsets) == (self.output_count if self.probability else 0):
+            raise ValueError("probabilities need one sigmoid for each output")
+        if self.probability and (not count or (self.probability == "sigmoid" and count != 2)):
+            raise ValueError(f"{self.probability} probabilities do not suit {count} classes")
+        if self.label_by == "probability" and not self.probability:
+            raise ValueError("labelling by probability needs a model with probabilities")
+        if not all(map(math.isfinite, (*self.slopes, *self.offsets, self.target_shift, self.target_scale))):
+            raise ValueError("the sigmoids and the target's scaling must be finite")
+
+    @property
+    def output_count(self) -> int:
+        return max(1, math.comb(len(self.classes), 2))
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        return np.array(self.classes)
+
+    @cached_property
+    def _sigmoids(self) -> tuple[Doubles, Doubles]:
+        return np.array(self.slopes), np.array(self.offsets)
+
+    def winners(self, outputs: Doubles) -> Indexes:
+        """Each row's position in `classes`. A tied vote goes to the first class, unless ties are broken by score."""
+        if self.label_by == "probability":
+            return self.probabilities(outputs).argmax(axis=1)
+        if len(self.classes) > 2:
+            return tally_votes(outputs, len(self.classes), self.break_ties).argmax(axis=1)
+        return (outputs[:, 0] > 0 if self.task == "novelty" else outputs[:, 0] >= 0).astype(np.int64)
+
+    def scores(self, outputs: Doubles) -> Doubles:
+        """scikit-learn's `decision_function`; for regression, the prediction."""
+        if self.task == "regression":
+            return outputs[:, 0] * self.target_scale + self.target_shift
+        if len(self.classes) == 2:
+            return outputs[:, 0]
+        return outputs if self.pair_scores else tally_votes(outputs, len(self.classes), True)
+
+    def probabilities(self, outputs: Doubles) -> Doubles:
+        slopes, offsets = self._sigmoids
+        logits = outputs * slopes + offsets
+        if len(self.classes) == 2:
+            logits = -logits if self.probability == "coupled" else logits * [-1.0, 1.0]
+        shares: Doubles = 1 / (1 + np.exp(-logits.clip(-700, 700)))
+        return couple(shares, len(self.classes)) if self.probability == "coupled" else shares
+
+    def margins(self, outputs: Doubles, positions: Indexes) -> Doubles:
+        """Each row's functional margin y f, were its class `classes[position]`: the least over that class's pairs."""
+        if len(self.classes) == 2:
+            return np.where(positions == 1, outputs[:, 0], -outputs[:, 0])
+        pairs, signs = self._pairs_of_class
+        return (np.take_along_axis(outputs, pairs[positions], axis=1) * signs[positions]).min(axis=1)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _pairs_of_class(self) -> tuple[Indexes, Doubles]:
+        """For each class, its pairs' outputs, and +1 where it is the pair's first class."""
+        count = len(self.classes)
+        first, second = np.triu_indices(count, 1)
+        pairs, signs = np.zeros((count, count), np.int64), np.zeros((count, count))
+        pairs[first, second] = pairs[second, first] = np.arange(len(first))
+        signs[first, second], signs[second, first] = 1, -1
+        return pairs[signs != 0].reshape(count, -1), signs[signs != 0].reshape(count, -1)

@@ -1,0 +1,119 @@
+"""The one trained model, and the one prediction path behind the estimators, the command line and the server."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.errors import InputError
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix
+from widemargin.kernels.threads import parallel_map, thread_count
+from widemargin.model import file
+from widemargin.model.decision import Decision
+from widemargin.model.inputs import Inputs
+from widemargin.model.record import Record
+
+_OUTPUTS_PER_SLICE = 1 << 18
+
+
+class Wanted(NamedTuple):
+    """What to compute beside the predictions."""
+
+    scores: bool = False
+    probabilities: bool = False
+    margins: bool = False
+
+
+class Answer(NamedTuple):
+    predictions: NDArray[Any]
+    positions: Indexes | None
+    """Each prediction's position in `classes`; None for regression."""
+    scores: Doubles | None
+    probabilities: Doubles | None
+    margins: Doubles | None
+    """The functional margin of the predicted class, so below 1 inside the margin. None but for classification."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Raw rows → `inputs` → features → `expansion` → outputs → `decision` → answers."""
+
+    inputs: Inputs
+    expansion: Expansion
+    decision: Decision
+    record: Record
+
+    def __repr__(self) -> str:
+        vectors = self.record.support_vectors
+        return f"<Model {self.record.kind}, {self.expansion.kernel.name} kernel, {vectors} support vectors>"
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self.decision.labels
+
+    def predict(self, rows: Any, n_jobs: int | None = None) -> NDArray[Any]:
+        """A label or a number for each row of an array, a sparse matrix or a data frame."""
+        return self.answer(self.inputs.features(rows), Wanted(), thread_count(n_jobs)).predictions
+
+    def decision_function(self, rows: Any, n_jobs: int | None = None) -> Doubles:
+        """One score for each row or, with more than two classes, for each row and class."""
+        scores = self.answer(self.inputs.features(rows), Wanted(scores=True), thread_count(n_jobs)).scores
+        assert scores is not None
+        return scores
+
+    def predict_proba(self, rows: Any, n_jobs: int | None = None) -> Doubles:
+        """A probability for each row and each of `classes`."""
+        shares = self.answer(self.inputs.features(rows), Wanted(probabilities=True), thread_count(n_jobs)).probabilities
+        assert shares is not None
+        return shares
+
+    def outputs(self, features: Matrix, threads: int = 1, first_row: int = 0) -> Doubles:
+        """The expansion's raw outputs, which must be finite."""
+        outputs = self.expansion.scores(features, threads)
+        if np.count_nonzero(np.isfinite(outputs)) < outputs.size:
+            row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
+            raise InputError(f"row {row}: its values are so large that its score overflows")
+        return outputs
+
+    def answer(self, features: Matrix, wanted: Wanted, threads: int = 1) -> Answer:
+        """Everything that is wanted, from one pass over the support vectors. `features` come from `inputs`."""
+        if wanted.probabilities and not self.decision.probability:
+            raise InputError("this model has no probabilities; train it with probability=True or --probability")
+        row_count, step = features.shape[0], 48 + _OUTPUTS_PER_SLICE // len(self.expansion.intercepts)
+        if row_count <= step:
+            return self._decide(self.outputs(features, threads), wanted)
+
+        def answer_slice(start: int) -> Answer:
+            return self._decide(self.outputs(features[start : start + step], threads, start), wanted)
+
+        slices = parallel_map(answer_slice, range(0, row_count, step), threads)
+        return Answer._make(None if parts[0] is None else np.concatenate(parts) for parts in zip(*slices, strict=True))
+
+    def _decide(self, outputs: Doubles, wanted: Wanted) -> Answer:
+        decision = self.decision
+        if decision.task == "regression":
+            values = decision.scores(outputs)
+            return Answer(values, None, values if wanted.scores else None, None, None)
+        positions = decision.winners(outputs)
+        return Answer(
+            decision.labels[positions],
+            positions,
+            decision.scores(outputs) if wanted.scores else None,
+            decision.probabilities(outputs) if wanted.probabilities else None,
+            decision.margins(outputs, positions) if wanted.margins and decision.task == "classification" else None,
+        )
+
+    def to_bytes(self) -> bytes:
+        return file.encode(self.inputs, self.expansion, self.decision, self.record)
+
+    def save(self, path: str | os.PathLike[str], *, replace: bool = True) -> None:
+        """Write the model file atomically. With `replace=False`, an existing file raises FileExistsError."""
+        file.write(path, self.to_bytes(), replace=replace)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model file. A damaged, truncated or newer file raises ModelFileError."""
+    return Model(*file.read(path))

@@ -1,0 +1,51 @@
+"""How a model came to be. Nothing here changes a prediction."""
+
+from typing import Any
+
+import msgspec
+
+
+class Convergence(msgspec.Struct, frozen=True):
+    """With several outputs: the first stop that was not "converged", the largest gap, and the sums of the rest."""
+
+    stop: str
+    """"converged", "max_iter" or "stalled"."""
+    kkt_gap: float
+    objective: float
+    """The dual objective, signed as LIBSVM does."""
+    iterations: int
+
+    @property
+    def converged(self) -> bool:
+        return self.stop == "converged"
+
+
+class Margins(msgspec.Struct, frozen=True):
+    """With several pairs of classes: the narrowest margin, and the sums of the rest. A row counts in each pair."""
+
+    geometric_margin: float | None
+    """1 / ‖w‖, the distance in feature space from the boundary to the margin. None if w = 0."""
+    primal_objective: float
+    duality_gap: float
+    rows_on: int
+    """Training rows on the margin, or on the edge of the tube, to within the tolerance."""
+    rows_inside: int
+    """Rows inside the margin or past the boundary; for regression, rows strictly inside the tube."""
+    rows_beyond: int
+    """Rows clear of the margin; for regression, rows outside the tube."""
+    epsilon: float | None = None
+    """The tube's half-width, before any scaling of the target is undone."""
+
+
+class Record(msgspec.Struct, frozen=True):
+    kind: str
+    """As `widemargin train --model` names it."""
+    parameters: dict[str, Any] = {}
+    """JSON values. An infinite C is the string "inf"."""
+    support_vectors: int = 0
+    """The distinct rows with a coefficient, even if the model stores weights in their place."""
+    training_rows: int | None = None
+    convergence: Convergence | None = None
+    margins: Margins | None = None
+    provenance: dict[str, Any] = {}
+    """JSON values that the program which made the model wants to keep with it."""

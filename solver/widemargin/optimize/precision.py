@@ -1,0 +1,59 @@
+"""Keeping the promise that a converged fit has a float64 KKT gap of at most 2 × tol.
+
+Scores are built up from many products of rounded kernel values. The errors of the terms are independent, so a row's
+error stays within its rounding bound for one value times √Σ change². The rows that could be violators within that
+error are computed again in float64, which also measures the error: if the bound was not generous, it is widened.
+"""
+
+import numpy as np
+
+from widemargin.optimize.shrinking import ActiveSet
+from widemargin.optimize.working_set import Extremes, find_extremes
+
+_NEGLIGIBLE = 1 / 16
+"""An error below this share of the tolerance needs no second look."""
+_GENEROUS = 4.0
+
+
+class Drift:
+    """How far each row's score may be from its float64 value."""
+
+    def __init__(self, active: ActiveSet) -> None:
+        self._active = active
+        self._rounding = active.gram.rounding[active.problem.rows]
+        self._typical_rounding = float(self._rounding.sum()) / len(self._rounding)
+        self._settled = np.zeros(len(self._rounding))
+        """For each row, the Σ change² that its score has absorbed, up to the last correction."""
+        self._recent = self.squared_path = float(np.square(active.beta).sum())
+
+    def note(self, squares: float) -> None:
+        self._recent += squares
+        self.squared_path += squares
+
+    @property
+    def typical(self) -> float:
+        return float(self._typical_rounding * self.squared_path**0.5)
+
+    def correct(self, extremes: Extremes, tolerance: float) -> Extremes:
+        """Recompute the scores that could decide the gap, and return the extremes then. Every row must be active."""
+        active = self._active
+        problem, beta, scores = active.problem, active.beta, active.scores
+        self._settled += self._recent
+        self._recent = 0.0
+        coefficients = active.coefficients()
+        support = np.flatnonzero(coefficients)
+        while True:
+            bounds = self._rounding * np.sqrt(self._settled)
+            gradient = problem.gain - scores[problem.slot]
+            reach = bounds[problem.slot] + tolerance
+            rises = (beta < problem.upper) & (gradient + reach >= extremes.lowest[problem.group])
+            falls = (beta > problem.lower) & (gradient - reach <= extremes.highest[problem.group])
+            doubtful = np.zeros(len(scores), bool)
+            doubtful[problem.slot[rises | falls]] = True
+            slots = np.flatnonzero(doubtful & (bounds > _NEGLIGIBLE * tolerance))
+            if not len(slots):
+                return extremes
+            exact = active.gram.exact_product(problem.rows[slots], problem.rows[support], coefficients[support])
+            self._rounding *= max(1.0, _GENEROUS * float((np.abs(exact - scores[slots]) / bounds[slots]).max()))
+            scores[slots], self._settled[slots] = exact, 0
+            extremes = find_extremes(problem, beta, scores, active.variables)

@@ -1,0 +1,107 @@
+"""The scores of a problem's rows, kept up to date only for the rows that may still move.
+
+A variable that sits at a bound, with a gradient that pushes it further in, is unlikely to move again. Such rows are
+dropped in blocks, and each block catches up later with one product over what has changed since.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.kernels.compiler import compiled
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.optimize.problem import Problem
+from widemargin.optimize.row_cache import RowCache
+from widemargin.optimize.working_set import Extremes
+
+_WORTH_SHRINKING = 0.8
+
+
+class ActiveSet:
+    def __init__(self, cache: RowCache, problem: Problem, beta: Doubles, scores: Doubles) -> None:
+        self._cache, self.gram, self.problem, self.beta, self.scores = cache, cache.gram, problem, beta, scores
+        self._dropped: list[tuple[Indexes, Indexes, Doubles]] = []
+        """Blocks of slots, each with the non-zero row coefficients at the time that it was dropped."""
+        self._activate_all()
+
+    def _activate_all(self) -> None:
+        self.variables, self._slots = np.arange(len(self.beta)), np.arange(len(self.scores))
+        self.rows = self.problem.rows
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.variables) == len(self.beta)
+
+    def coefficients(self) -> Doubles:
+        """Σ β for each row."""
+        return np.bincount(self.problem.slot, self.beta, len(self.scores)).astype(np.float64, copy=False)
+
+    def apply(self, vectors: Indexes, changes: Doubles) -> None:
+        """Update the active scores for a change in the coefficients of the slots `vectors`."""
+        if self._cache.capacity:
+            self._cache.admit(vectors, self._has_free_variable)
+        _add_at(self.scores, self._slots, self._cache.product(self._slots, self.rows, vectors, changes))
+
+    def _has_free_variable(self) -> NDArray[np.bool_]:
+        result = np.zeros(len(self.scores), bool)
+        result[self.problem.slot[(self.problem.lower < self.beta) & (self.beta < self.problem.upper)]] = True
+        return result
+
+    def shrink(self, extremes: Extremes) -> bool:
+        """Drop the variables that violate nothing, if there are enough of them. True if any were dropped."""
+        kept = _movable(self.problem, self.beta, self.scores, self.variables, extremes)
+        if len(kept) > _WORTH_SHRINKING * len(self.variables):
+            return False
+        self.variables = kept
+        self._slots, dropped = _split_slots(self._slots, self.problem.slot[kept])
+        self.rows = self.problem.rows[self._slots]
+        coefficients = self.coefficients()
+        support = np.flatnonzero(coefficients)
+        self._dropped.append((dropped, support, coefficients[support]))
+        return True
+
+    def restore(self) -> None:
+        """Bring every row up to date and make every variable active."""
+        current, rows = self.coefficients(), self.problem.rows
+        for slots, support, then in self._dropped:
+            changes = current.copy()
+            changes[support] -= then
+            moved = np.flatnonzero(changes)
+            _add_at(self.scores, slots, self._cache.product(slots, rows[slots], moved, changes[moved]))
+        self._dropped.clear()
+        self._activate_all()
+
+
+@compiled
+def _add_at(scores: Doubles, slots: Indexes, amounts: Doubles) -> None:
+    for position in range(len(slots)):
+        scores[np.uint64(slots[position])] += amounts[position]
+
+
+@compiled
+def _movable(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, extremes: Extremes) -> Indexes:
+    """The variables that are free, or that form a violating pair with another."""
+    kept, count = np.empty(len(variables), np.int64), 0
+    for position in range(len(variables)):
+        t = np.uint64(variables[position])
+        gradient, group = problem.gain[t] - scores[np.uint64(problem.slot[t])], np.uint64(problem.group[t])
+        can_rise, can_fall = beta[t] < problem.upper[t], beta[t] > problem.lower[t]
+        rises = can_rise & (gradient >= extremes.lowest[group])
+        falls = can_fall & (gradient <= extremes.highest[group])
+        kept[np.uint64(count)] = t
+        count += int(rises | falls)
+    return kept[:count]
+
+
+@compiled
+def _split_slots(slots: Indexes, wanted: Indexes) -> tuple[Indexes, Indexes]:
+    """The slots that are in `wanted`, and those that are not. Both inputs are in order."""
+    kept, dropped = np.empty(len(slots), np.int64), np.empty(len(slots), np.int64)
+    kept_count = dropped_count = position = 0
+    for slot in slots:
+        while position < len(wanted) and wanted[position] < slot:
+            position += 1
+        if position < len(wanted) and wanted[position] == slot:
+            kept[kept_count], kept_count = slot, kept_count + 1
+        else:
+            dropped[dropped_count], dropped_count = slot, dropped_count + 1
+    return kept[:kept_count], dropped[:dropped_count]

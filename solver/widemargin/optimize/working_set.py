@@ -1,0 +1,160 @@
+"""Choosing the variables to optimise next: the worst violators on each side, beside the last round's free variables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.kernels.compiler import compiled, helper
+from widemargin.kernels.gram import Gram
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.optimize.problem import Problem, Subproblem
+
+_BINS = 512
+_KEPT_SHARE = 0.6
+_SMALLEST, _LARGEST = 256, 2048  # A larger block falls out of the processor's cache, and SMO slows.
+_WHOLE_BLOCK_WORK = 1e8  # Up to here, one block of everything beats the overhead of several rounds.
+
+
+class Extremes(NamedTuple):
+    """For each group, the largest gradient that can rise and the smallest that can fall."""
+
+    highest: Doubles
+    lowest: Doubles
+    holders: Indexes
+    """The positions, among the variables searched, of those gradients; −1 where there is none."""
+    gap: float
+
+
+class Selector:
+    """Working sets start at a size that suits the problem, and double whenever free variables crowd them."""
+
+    def __init__(self, problem: Problem, gram: Gram) -> None:
+        count = len(problem.slot)
+        self._problem, self._newest_first = problem, np.empty(0, np.int64)
+        self._largest = _LARGEST // 2 if gram.is_costly else _LARGEST
+        self.size = min(self._largest, max(_SMALLEST, count // 640 * 64))
+        if count <= _LARGEST and count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK:
+            self.size = max(count, _SMALLEST)
+
+    def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
+        """The next working set, in ascending order."""
+        if len(active) <= self.size:
+            return active
+        last = self._newest_first
+        members, self._newest_first, crowded = _choose(self._problem, beta, scores, active, extremes, last, self.size)
+        if crowded:
+            self.size = min(2 * self.size, self._largest)
+        return members
+
+
+@compiled
+def find_extremes(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes) -> Extremes:
+    groups = len(problem.totals)
+    highest, lowest, holders, gap = np.empty(groups), np.empty(groups), np.empty(2 * groups, np.int64), 0.0
+    for group in range(groups):
+        high, low, high_at, low_at = -np.inf, np.inf, -1, -1
+        for position in range(len(variables)):
+            t = np.uint64(variables[position])
+            gradient = problem.gain[t] - scores[np.uint64(problem.slot[t])]
+            member = groups == 1 or problem.group[t] == group
+            if (gradient > high) & (beta[t] < problem.upper[t]) & member:
+                high, high_at = gradient, position
+            if (gradient < low) & (beta[t] > problem.lower[t]) & member:
+                low, low_at = gradient, position
+        highest[group], lowest[group], holders[2 * group], holders[2 * group + 1] = high, low, high_at, low_at
+        gap = max(gap, high - low)
+    return Extremes(highest, lowest, holders, gap)
+
+
+@helper
+def _position(ordered: Indexes, value: int) -> int:
+    low, high = 0, len(ordered) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
+
+
+@compiled
+def _choose(
+    problem: Problem, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes, last: Indexes, size: int
+) -> tuple[Indexes, Indexes, bool]:
+    """Up to `size` active variables, the same newest first, and whether free variables crowded them.
+
+    A histogram of the violations stands in for sorting them.
+    `last` is the last working set, newest first. Its oldest free variables make way, so that all free ones take turns.
+    """
+    keys, counts = np.empty(len(active), np.int16), np.zeros(2 * _BINS + 2, np.int64)
+    # A key is 0 for no violation, then a bin for rising, a bin for falling, `forced`, and `forced` + 1 if kept.
+    forced, bins_per_unit = 2 * _BINS, (_BINS - 2) / extremes.gap
+    for position in range(len(active)):
+        t = np.uint64(active[position])
+        gradient, group = problem.gain[t] - scores[np.uint64(problem.slot[t])], np.uint64(problem.group[t])
+        rise = (gradient - extremes.lowest[group]) if beta[t] < problem.upper[t] else 0.0
+        fall = (extremes.highest[group] - gradient) if beta[t] > problem.lower[t] else 0.0
+        violation = max(rise, fall, 0.0)
+        keys[position] = (int(violation * bins_per_unit) + 1 + _BINS * (fall > rise)) * (violation > 0)
+
+    queue, kept = np.empty(2 * size, np.int64), 0
+    for t in last:
+        if problem.lower[t] < beta[t] < problem.upper[t] and kept < _KEPT_SHARE * size:  # So it is active.
+            keys[_position(active, t)], queue[size + kept], kept = forced + 1, t, kept + 1
+    for position in extremes.holders:
+        if position >= 0 and keys[position] < forced:
+            keys[position] = forced
+    for key in keys:
+        counts[np.uint64(key)] += 1
+
+    # Each side gets half the room, or what the other leaves. `counts` becomes how many to take from each bin.
+    counts[0], room, rising, falling = 0, size - counts[forced] - kept, 0, 0
+    for key in range(_BINS):
+        rising, falling = rising + counts[key], falling + counts[_BINS + key]
+    for side, other in ((0, falling), (1, rising)):
+        quota = max(room // 2, room - other)
+        for key in range((side + 1) * _BINS - 1, side * _BINS, -1):
+            counts[key] = min(counts[key], quota)
+            quota -= counts[key]
+
+    chosen, count, queued = np.empty(size, np.int64), 0, 0
+    for position in range(len(active)):
+        if counts[np.uint64(keys[position])] > 0:
+            counts[keys[position]] -= 1
+            chosen[count], count = active[position], count + 1
+            if keys[position] <= forced:
+                queue[queued], queued = active[position], queued + 1
+    for k in range(kept):
+        queue[queued + k] = queue[size + k]
+    return chosen[:count], queue[:count], kept >= _KEPT_SHARE * size
+
+
+@compiled
+def restrict(
+    problem: Problem, beta: Doubles, scores: Doubles, members: Indexes, extremes: Extremes
+) -> tuple[Subproblem, Indexes]:
+    """The members' subproblem and their rows. Gradients are shifted to near zero, where float32 is finest."""
+    size = len(members)
+    values, indexes = np.empty((4, size)), np.empty((2, size), np.int64)
+    part, rows = Subproblem(values[0], values[1], values[2], values[3], indexes[0], len(problem.totals)), indexes[1]
+    for k in range(size):
+        t = members[k]
+        middle = (extremes.highest[problem.group[t]] + extremes.lowest[problem.group[t]]) / 2
+        part.gradient[k] = problem.gain[t] - scores[problem.slot[t]] - (middle if np.isfinite(middle) else 0.0)
+        part.beta[k], part.lower[k], part.upper[k] = beta[t], problem.lower[t], problem.upper[t]
+        part.group[k], rows[k] = problem.group[t], problem.rows[problem.slot[t]]
+    return part, rows
+
+
+@compiled
+def adopt(problem: Problem, beta: Doubles, members: Indexes, improved: Doubles) -> tuple[Indexes, Doubles, float]:
+    """Write the members' new values. Return the slots that moved, how far each did, and the sum of those squared."""
+    slots, changes, count, squares = np.empty(len(members), np.int64), np.empty(len(members)), 0, 0.0
+    for k in range(len(members)):
+        t = members[k]
+        change, slot = improved[k] - beta[t], problem.slot[t]
+        if change:
+            beta[t], squares = improved[k], squares + change * change
+            if count and slots[count - 1] == slot:
+                changes[count - 1] += change
+            else:
+                slots[count], changes[count], count = slot, change, count + 1
+    return slots[:count], changes[:count], squares
