@@ -1,0 +1,98 @@
+"""The `widemargin` program: its commands, and how each failure becomes one line and an exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError
+
+from widemargin.errors import InputError
+
+BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+
+_COMMANDS = {
+    "demo": "Train a model on a bundled data set and serve it.",
+    "train": "Train a model on a data file.",
+    "predict": "Write a model's predictions for a data file as CSV.",
+    "evaluate": "Score a model on a labelled data file.",
+    "inspect": "Show what a model file holds.",
+    "compare": "Cross-validate every kind of model that suits a data file.",
+    "compact": "Shrink a model to fewer vectors.",
+    "import": "Convert a LIBSVM model file.",
+    "export": "Write a model in LIBSVM's format.",
+    "serve": "Answer predictions over HTTP.",
+}
+
+
+def _application() -> App:
+    """No command's module is imported until that command is chosen."""
+    app = App(
+        name="widemargin",
+        help="Train fast, exact support vector machines, and serve them.",
+        version=lambda: version("widemargin"),
+    )
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        function = "import_" if name == "import" else name
+        app.command(f"{__package__}.{function}:{function}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def _announce_compiling() -> None:
+    from numba.core import event
+
+    class Notice(event.Listener):  # type: ignore[misc]
+        given = False
+
+        def on_start(self, _: object) -> None:
+            if not self.given:
+                self.given = True
+                print("Compiling for this processor; later runs reuse the result.", file=sys.stderr)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Notice())
+
+
+def _dispatch(arguments: Sequence[str] | None) -> int:
+    command, bound, _ = _application().parse_args(arguments, print_error=False, exit_on_error=False)
+    # A server chooses its processor and threads before Numba is imported, and keeps its own log.
+    if command.__name__ in _COMMANDS.keys() - {"serve", "demo"}:
+        _announce_compiling()
+    status = command(*bound.args, **bound.kwargs)
+    sys.stdout.flush()
+    return status if isinstance(status, int) else 0
+
+
+def _is_bad_parameter(error: ValueError) -> bool:
+    from sklearn.utils._param_validation import InvalidParameterError
+
+    return isinstance(error, InvalidParameterError)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status. A command returns a status only if it is not 0."""
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it flushes at exit.
+        return CLOSED_PIPE
+    except (CycloptsError, InputError) as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    except MemoryError as error:
+        message = f"out of memory. {error}"
+    except ValueError as error:
+        if not _is_bad_parameter(error):
+            raise
+        message = str(error)
+    print("error:", " ".join(message.strip().splitlines()), file=sys.stderr)
+    return BAD_INPUT
+
+
+def main() -> None:
+    sys.exit(run())
