@@ -1,19 +1,109 @@
-"""The raw inputs that a model takes."""
+"""The raw inputs that a model takes, and how a caller's columns are matched to them."""
 
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Literal
 
 import msgspec
 
+from widemargin.errors import InputError
+
+MOST_FEATURES = 2**31 - 1
+
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     name: str
+    categories: tuple[str, ...] = ()
+    """Each becomes one 0/1 feature. A numeric column has none."""
 
 
-class Schema(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
     source: Literal["array", "table", "sparse"]
     """What the model was trained on: unnamed columns, named columns, or LIBSVM's index:value rows."""
-    width: Annotated[int, msgspec.Meta(ge=1)]
+    width: Annotated[int, msgspec.Meta(ge=1, le=MOST_FEATURES)]
     """The length of a positional row."""
     columns: tuple[Column, ...] = ()
+    """A table's columns that the model uses, in training order."""
     index_base: Literal[0, 1] = 0
     target: str | None = None
+    file_columns: tuple[str, ...] = ()
+    """Every column of the training file, by which a file with no header is read."""
+    missing: tuple[str, ...] = ()
+    """Words and numbers that meant "missing" in training, beside the usual ones."""
+
+    def __post_init__(self) -> None:
+        if len(self.columns) != (self.width if self.source == "table" else 0):
+            raise ValueError(f"a {self.source} schema of width {self.width} cannot name {len(self.columns)} columns")
+        if len(set(self.names)) < len(self.names):
+            raise ValueError("the schema names a column twice")
+        if any(len(set(column.categories)) < len(column.categories) for column in self.columns):
+            raise ValueError("the schema names a category twice")
+        if self.file_columns and not set(self.names) <= set(self.file_columns):
+            raise ValueError("the schema uses a column that its training file did not have")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def name(self, position: int) -> str:
+        """What a caller calls the column at `position`: its name, or else its index."""
+        return self.names[position] if self.columns else str(position + self.index_base)
+
+    def place(self, row: int, position: int) -> str:
+        """Where a value is, to begin an error message."""
+        return f"row {row}, column {repr(self.names[position]) if self.columns else self.name(position)}"
+
+    def locate(self, given: Sequence[str]) -> list[int]:
+        """Where each of the model's columns is among the `given` names."""
+        header = Header(given)
+        return [header.position(self.name(position)) for position in range(self.width)]
+
+    def names_without_header(self, count: int) -> Sequence[str]:
+        """The names of `count` unnamed columns: the training file's, with or without its target, or the model's."""
+        without_target = [name for name in self.file_columns if name != self.target]
+        for names in (self.file_columns, without_target):
+            if names and len(names) == count:
+                return names
+        if count != self.width:
+            raise InputError(f"there are {count} unnamed columns, but the model takes {self.width}")
+        return [self.name(position) for position in range(count)]
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people overlook: letter case, spacing and Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+class Header:
+    """Finds a column by its exact name, or else by its folded one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(names):
+            self._alike[folded(name)].append(position)
+
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in self._alike
+
+    def position(self, name: str) -> int:
+        alike = self._alike.get(folded(name), [])
+        found = [position for position in alike if self._names[position] == name] or alike
+        if not found:
+            raise InputError(f"there is no column {name!r}; the columns are {listed(self._names)}")
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are named {name!r}")
+        return found[0]
+
+
+def shown(value: object) -> str:
+    """A caller's value, short enough for a one-line message."""
+    text = repr(value[:60] if isinstance(value, str) else value)
+    return text if len(text) <= 50 else f"{text[:47]}..."
+
+
+def listed(values: Sequence[object], most: int = 20) -> str:
+    rest = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + rest
