@@ -1,0 +1,36 @@
+"""`widemargin serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from widemargin_service.settings import Settings, option
+
+_DEFAULTS = Settings()
+
+
+def serve(
+    paths: Annotated[list[Path], option("PATHS")],
+    *,
+    host: Annotated[str, option("HOST")] = "127.0.0.1",
+    port: Annotated[int, option("HTTP_PORT", gte=0, lte=65535)] = 8080,
+    workers: Annotated[int | None, option("WORKERS", gte=1, lte=256)] = None,
+    settings: Annotated[Settings, Parameter(name="*")] = _DEFAULTS,
+) -> None:
+    """Answer predictions over HTTP.
+
+    Parameters
+    ----------
+    paths
+        Model files, or folders of NAME.wm and NAME/VERSION.wm.
+    host
+        The address to listen on; 0.0.0.0 is every interface.
+    port
+        The port to listen on; 0 picks a free one, which is logged.
+    workers
+        How many processes answer. The default is one for each core that the CPU limit allows, or at most 4 with no limit.
+    """
+    from widemargin_service.server import run
+
+    run(paths, host, port, workers, settings)
