@@ -27,6 +27,12 @@ class Split(NamedTuple):
     test_rows: Any
     test_target: Any
 
+    def thinned(self, most_rows: int | None) -> "Split":
+        """With at most that many evenly spaced rows in each part, for a quick trial of a benchmark."""
+        if most_rows is None:
+            return self
+        return Split(*(array[:: -(-array.shape[0] // most_rows)].copy() for array in self))
+
 
 class Case(NamedTuple):
     name: str
@@ -35,6 +41,10 @@ class Case(NamedTuple):
     estimator: str
     """The class's name, which is the same in widemargin and in its peers."""
     parameters: dict[str, Any]
+    weighted: bool = False
+    """Whether the rows get seeded sample weights."""
+    container: str = "float64"
+    """How widemargin is given the rows: "float64", "float32" or "frame". A peer gets them as it likes best."""
 
     @property
     def is_regression(self) -> bool:
