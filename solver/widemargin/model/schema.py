@@ -32,6 +32,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_
     """Every column of the training file, by which a file with no header is read."""
     missing: tuple[str, ...] = ()
     """Words and numbers that meant "missing" in training, beside the usual ones."""
+    decimal: Literal[",", "."] | None = None
+    """The training file's decimal mark, which is assumed of a later file that does not show its own."""
 
     def __post_init__(self) -> None:
         if len(self.columns) != (self.width if self.source == "table" else 0):

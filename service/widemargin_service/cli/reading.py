@@ -1,0 +1,30 @@
+"""The options about how a data file is written, which every command that reads one shares."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from widemargin.data.options import ReadOptions
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Use as `reading: Reading = Reading()`, and pass `reading.options()` to `widemargin.data.read`."""
+
+    delimiter: str | None = None
+    """The character between cells, or "tab" or "space". Found from the file by default."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where numbers such as 1,234 leave it open."""
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the first row names the columns. Found from the file by default."""
+    missing: Annotated[list[str], Parameter(negative=(), allow_leading_hyphen=True, show_default=False)] = field(
+        default_factory=list
+    )
+    """A word or number that means "missing", beside empty cells, NA, ? and the like. May be repeated."""
+    encoding: str | None = None
+    """The text encoding, such as cp1252 or utf-16, if it is not UTF-8."""
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(self.delimiter, self.decimal, self.header, tuple(self.missing), self.encoding)

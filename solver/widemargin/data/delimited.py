@@ -1,0 +1,121 @@
+"""CSV, TSV and the like. DuckDB finds the dialect and splits the cells."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+import duckdb
+
+from widemargin.data.engine import connection, joined_rows
+from widemargin.data.layout import Surveyor, column_names
+from widemargin.data.records import MOST_COLUMNS, Record, Records
+from widemargin.data.source import LONGEST_LINE, Source
+from widemargin.data.table import SEPARATOR, Style
+from widemargin.errors import InputError
+from widemargin.model.schema import Schema, shown
+
+_SAMPLE_ROWS = 500
+_SAMPLE_CHARACTERS = 1 << 20
+_BLANK_LINE = re.compile(r"^\n", re.MULTILINE)
+_SPARE_COLUMNS = 4
+
+
+@contextmanager
+def open_delimited(source: Source, schema: Schema | None) -> Iterator[Records]:
+    options, local = source.options, source.scratch_file("data.csv")
+    longest = 0
+    with local.open("w", encoding="utf-8", newline="") as copy:
+        for block in source.blocks():  # DuckDB skips an empty line unseen. With a space on it, it can be counted.
+            copy.write(_BLANK_LINE.sub(" \n", block) if block[0] == "\n" or "\n\n" in block else block)
+            longest = max(longest, len(block))
+    with local.open(encoding="utf-8", newline="\n") as copy:
+        lines = copy.readlines(_SAMPLE_CHARACTERS)[:_SAMPLE_ROWS]
+    with connection(source.path, local) as database:
+        delimiter, quote, escape = _dialect(database, local, lines, options.separator, longest)
+        room = max(line.count(delimiter) for line in lines) + _SPARE_COLUMNS
+        if room > MOST_COLUMNS + _SPARE_COLUMNS:
+            raise InputError(f"{source.path} has over {MOST_COLUMNS:,} columns, the limit for a table")
+        cells = [f"c{position}" for position in range(room)]
+        # A short row is padded with NULL, which joining leaves out. Between spaces, so is an empty cell.
+        reader = f"""read_csv(?, auto_detect = false, header = false, parallel = false, null_padding = true,
+            delim = {_text(delimiter)}, quote = {_text(quote)}, escape = {_text(escape)}, new_line = '\\n',
+            nullstr = {_text("" if delimiter == " " else SEPARATOR)}, allow_quoted_nulls = false, comment = '',
+            {_sizes(longest)}, columns = {dict.fromkeys(cells, "VARCHAR")})"""
+        records = _numbered(joined_rows(database, cells, reader, local))
+        sample = list(islice(records, max(2, len(lines))))
+        rows = [[cell.strip() for cell in row.split(SEPARATOR)] for _, row in sample]
+        try:
+            titles, header, width = Surveyor(options.header, options.missing, schema).layout(rows or [[""]])
+        except InputError as error:
+            raise InputError(f"{source.path}: {error}; check --delimiter") from None
+        names = column_names(header) if header else [str(position + 1) for position in range(width)]
+        above = [line for line, row in sample[:titles] if row.replace(SEPARATOR, "").strip()]
+        notes = [f"skipped line {', '.join(map(str, above))} above the table"] if above else []
+        body = chain(sample[titles + bool(header) :], records)
+        style = Style(source.path, "line", options.missing, options.decimal, is_comma_separated=delimiter == ",")
+        body = _even(body, len(names), sample[titles][1] if header else None, source.path, delimiter)
+        yield Records(style, names, body, bool(header), notes)
+
+
+def _text(character: str) -> str:
+    return f"chr({ord(character)})" if character else "''"
+
+
+def _sizes(longest: int) -> str:
+    size = min(4 * longest + (1 << 20), 4 * LONGEST_LINE)
+    return f"max_line_size = {size}, buffer_size = {2 * size}"
+
+
+def _dialect(
+    database: duckdb.DuckDBPyConnection, local: Path, lines: list[str], delimiter: str | None, longest: int
+) -> tuple[str, str, str]:
+    """The delimiter, quote and escape characters."""
+    delimiter = delimiter or _overlooked_delimiter([line for line in lines if line.strip()][-20:])
+    given = f", delim = {_text(delimiter)}" if delimiter else ""
+    query = f"""SELECT Delimiter, Quote, Escape FROM sniff_csv(?, header = false, all_varchar = true, comment = '',
+        null_padding = true, parallel = false, {_sizes(longest)}{given})"""
+    try:
+        found, quote, escape = database.execute(query, [str(local)]).fetchall()[0]
+    except duckdb.InvalidInputException:  # No dialect fits. Reading with the likeliest one says where the fault is.
+        found, quote, escape = max(",;\t|", key="".join(lines).count), "", ""
+    # Quotes may first appear after the rows that were sampled.
+    quote = "'" if quote == "'" else '"'
+    return delimiter or found, quote, escape if escape == "\\" else quote
+
+
+def _overlooked_delimiter(lines: list[str]) -> str | None:
+    """DuckDB takes decimal commas for delimiters when no header tells it better, and never tries spaces."""
+    text = "".join(lines)
+    if not re.search(r"(?<!\d),|,(?!\d)", text):
+        for delimiter in ";\t|":
+            if all(delimiter in line for line in lines):
+                return delimiter
+    counts = {len(line.split()) for line in lines[len(lines) // 2 :]}
+    is_spaced = len(counts) == 1 and counts != {1} and re.search(r"(?<!\S)[-+.\d]+(?!\S)", text)
+    return " " if is_spaced and not re.search(r"[,;\t|]", text) else None
+
+
+def _numbered(rows: Iterator[str]) -> Iterator[Record]:
+    """Each row with the line that it starts on, but for blank lines."""
+    line = 1
+    for row in rows:
+        if not row.isspace() or SEPARATOR in row:
+            yield line, row
+        line += 1 + row.count("\n")
+
+
+def _even(records: Iterator[Record], width: int, header: str | None, path: str, delimiter: str) -> Iterator[Record]:
+    """Rows of exactly `width` cells. Comments, and the header again where files were joined, are left out."""
+    for line, row in records:
+        if row.count(SEPARATOR) != width - 1:
+            cells = row.split(SEPARATOR)
+            if row.startswith("#") or not "".join(cells).strip():
+                continue
+            if len(cells) < width or "".join(cells[width:]).strip():
+                found = f"{len(cells)} in {shown(delimiter.join(cells))}"
+                raise InputError(f"{path}, line {line}: expected {width} cells, but found {found}; check --delimiter")
+            row = SEPARATOR.join(cells[:width])
+        if row != header or not any(map(str.isalpha, row)) or width == 1:
+            yield line, row

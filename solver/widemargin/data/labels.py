@@ -1,0 +1,92 @@
+"""A target column: which rows have a label, and the labels as they were written."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.data.table import Table
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.model.cells import UNSEEN, Vocabulary
+from widemargin.model.schema import folded, listed
+from widemargin.model.spelling import NEVER_LABELS, number_text
+
+Label: TypeAlias = str | bool | int | float
+
+
+def has_label(table: Table, column: int, classes: Sequence[Label] = ()) -> NDArray[np.bool_]:
+    """Words such as "none" and "-" are missing among numbers, but are classes among words."""
+    values, is_word, _ = table.numbers(column)
+    present: NDArray[np.bool_] = ~np.isnan(values) | is_word
+    absent = (~present).nonzero()[0]
+    words, codes = table.spellings(column, absent)
+    never = NEVER_LABELS | set(map(folded, table.style.missing))
+    is_text = is_word.sum() >= (~np.isnan(values)).sum() and not _is_numeric(classes)
+    present[absent] = np.array([word in classes or (is_text and folded(word) not in never) for word in words])[codes]
+    return present
+
+
+def _is_numeric(classes: Sequence[Label]) -> bool:
+    return bool(classes) and not isinstance(classes[0], str | bool)
+
+
+def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool) -> tuple[list[Label], Indexes]:
+    """Rising classes, and each row's position among them. Equal numbers are one class, in its commonest spelling.
+
+    Labels are numbers where those print as they were written. Others, such as 007, stay text if `keep_text`.
+    """
+    words, codes = table.spellings(column)
+    word_values = values[np.unique(codes, return_index=True)[1]].tolist()
+    exact = [int(w) if w.isascii() and w.isdecimal() else v for w, v in zip(words, word_values, strict=True)]
+    spelling: dict[float, str] = {}
+    for _, word, number in sorted(zip((-np.bincount(codes)).tolist(), words, exact, strict=True)):
+        spelling.setdefault(number, word)
+    numbers = sorted(spelling)
+    written = [spelling[number] for number in numbers]
+    places = {number: position for position, number in enumerate(numbers)}
+    positions = np.array([places[number] for number in exact], np.int64)[codes]
+    fractions: list[Label] = [float(number) for number in numbers]
+    is_whole = all(number == int(number) and abs(number) < 2**63 for number in numbers)
+    wholes: list[Label] = [int(number) for number in numbers] if is_whole else fractions
+    for classes in (wholes, fractions):
+        if list(map(repr, classes)) == written:
+            return classes, positions
+    return list(written) if keep_text else wholes, positions
+
+
+def text_classes(table: Table, column: int) -> tuple[list[Label], Indexes]:
+    words, codes = table.spellings(column)
+    classes = sorted(words)
+    places = {word: position for position, word in enumerate(classes)}
+    return list(classes), np.array([places[word] for word in words], np.int64)[codes]
+
+
+class Matched(NamedTuple):
+    positions: Indexes
+    """Each row's position in the classes, or −1."""
+    unseen: dict[str, int]
+    notes: list[str]
+
+
+def match_classes(table: Table, column: int, classes: Sequence[Label]) -> Matched:
+    """A label matches as written, as the same number, or in another letter case or with a full stop after it."""
+    vocabulary = Vocabulary(list(map(str, classes)))
+    words, codes = table.spellings(column)
+    values = table.numbers(column).values[np.unique(codes, return_index=True)[1]]
+    places, respelled = [], []
+    for word, value in zip(words, values, strict=True):
+        number = [] if math.isnan(value) else [number_text(value)]
+        tried = (vocabulary.position(text) for text in (word, *number, word.removesuffix("."), f"{word}."))
+        places.append(int(next((place for place in tried if place != UNSEEN), UNSEEN)))
+        if places[-1] != UNSEEN and not number and word != vocabulary.words[places[-1]]:
+            respelled.append(f"{word!r} as {vocabulary.words[places[-1]]!r}")
+    positions = np.array(places, np.int64)[codes]
+    unseen = dict(Counter(words[code] for code in codes[positions < 0]).most_common())
+    notes = [f"{table.style.path}: read the label {', '.join(respelled[:10])}"] if respelled else []
+    if unseen:
+        rows = f"{sum(unseen.values()):,} of {len(table):,} rows"
+        notes.append(f"{table.style.path}: {rows} have a label that training never saw: {listed(list(unseen), 10)}")
+    return Matched(positions, unseen, notes)

@@ -1,0 +1,201 @@
+"""The entry points for reading data: to train on, to test a model on, and to predict.
+
+    dataset = read_training("train.csv", options, target="species")   # then training.preprocessing.prepare
+    test = read_test(model, "test.csv", options)
+    for batch in read_batches(model, "new.csv", options): ...
+
+A path may be a pipe, or `-` for standard input. Every fault in a file is an InputError that says where it is.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.data import libsvm
+from widemargin.data.labels import has_label, match_classes
+from widemargin.data.matching import Matching, sparse_features
+from widemargin.data.options import ReadOptions
+from widemargin.data.records import Records
+from widemargin.data.source import Format, Source, open_source
+from widemargin.data.table import Table
+from widemargin.errors import InputError
+from widemargin.kernels.matrix import Indexes, Matrix
+from widemargin.model.inputs import Tally
+from widemargin.model.model import Model
+from widemargin.model.schema import Header, Schema
+
+__all__ = ["Batch", "Dataset", "ReadOptions", "TestSet", "read_batches", "read_test", "read_training"]
+
+_BATCH_CHARACTERS = 1 << 21
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A training file's rows that have a target, before anything is decided about its columns."""
+
+    table: Table
+    """Every column of a table; of a LIBSVM file, only the label."""
+    target: int | None
+    """The target's position in `table`."""
+    notes: Sequence[str]
+    """For the user: what was skipped or dropped."""
+    saved_indexes: frozenset[str] = frozenset()
+    has_header: bool = False
+    matrix: Matrix | None = None
+    """A LIBSVM file's features, as CSR."""
+    index_base: Literal[0, 1] = 0
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def target_name(self) -> str | None:
+        return None if self.target is None else self.table.names[self.target]
+
+
+class TestSet(NamedTuple):
+    features: Matrix
+    """For `Model.answer`."""
+    truth: NDArray[Any]
+    """The target's values for regression. Otherwise positions in `model.classes`, and −1 for an unseen label."""
+    unseen: dict[str, int]
+    """The rows of each label that training never saw."""
+    notes: Sequence[str]
+    """For the user: dropped rows, and unseen or respelled labels."""
+    tally: Tally
+
+
+class Batch(NamedTuple):
+    features: Matrix
+    lines: Indexes
+    ids: list[str] | None
+
+
+def read_training(
+    path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS, target: str | None = None, *, labelled: bool = True
+) -> Dataset:
+    """`target` defaults to a table's last column. One-class training is not `labelled`, and has only a given one."""
+    with open_source(path, options) as source:
+        if (form := source.format()) == "libsvm":
+            if options.missing or target not in (None, "label"):
+                raise InputError(f"{source.path} is a LIBSVM file, but --target and --missing are for tables")
+            rows = libsvm.read_all(source)
+            base: Literal[0, 1] = 1 if rows.indices.all() else 0
+            labels = rows.label_table(source.path)
+            dataset = Dataset(labels, 0 if labelled else None, [], matrix=rows.matrix(base), index_base=base)
+        else:
+            with _open_table(source, form, None) as records:
+                (table,) = records.tables()
+            table, indexes = table.without_blank_rows(), frozenset(records.saved_indexes)
+            dataset = Dataset(table, None, records.notes, indexes, records.has_header)
+            if labelled or target is not None:
+                dataset = replace(dataset, target=_target_position(records, table, target))
+    if not len(dataset):
+        raise InputError(f"{source.path} has no rows of data")
+    if dataset.target is None or not labelled:
+        return dataset
+    keep = has_label(dataset.table, dataset.target)
+    notes = [*dataset.notes, *_dropped_rows(dataset.table, dataset.target, keep)]
+    matrix = dataset.matrix if dataset.matrix is None or keep.all() else dataset.matrix[keep]
+    return replace(dataset, table=dataset.table.where(keep), matrix=matrix, notes=notes)
+
+
+def read_test(
+    model: Model, path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS, target: str | None = None
+) -> TestSet:
+    """A whole labelled file. `target` defaults to the model's, or else to the last column that it does not use."""
+    tally, classes = Tally(), model.decision.classes
+    with open_source(path, options) as source:
+        if (form := _format_for(source, model)) == "libsvm":
+            rows = libsvm.read_all(source)
+            table, column = rows.label_table(source.path), 0
+            keep = has_label(table, column)
+            features = sparse_features(model.inputs, source.path, rows, _index_base(source, model), tally)[keep]
+        else:
+            with _open_table(source, form, model.inputs.schema) as records:
+                matching = Matching(model.inputs, records, target=target, labelled=True)
+                (table,) = records.tables()
+            table, column = table.without_blank_rows(), matching.target
+            keep = has_label(table, column, classes)
+            features = matching.features(table.where(keep), tally)
+    if not len(table):
+        raise InputError(f"{source.path} has no rows of data")
+    notes, table = _dropped_rows(table, column, keep), table.where(keep)
+    if model.decision.task == "regression":
+        return TestSet(features, table.require_numbers(column, table.numbers(column)), {}, notes, tally)
+    matched = match_classes(table, column, classes)
+    return TestSet(features, matched.positions, matched.unseen, notes + matched.notes, tally)
+
+
+def read_batches(
+    model: Model,
+    path: str | os.PathLike[str],
+    options: ReadOptions = _DEFAULTS,
+    id_column: str | None = None,
+    tally: Tally | None = None,
+) -> Iterator[Batch]:
+    """Every row of a file, in order and in bounded memory. Labels are not needed, and are ignored."""
+    with open_source(path, options) as source:
+        if (form := _format_for(source, model)) == "libsvm":
+            if id_column is not None:
+                raise InputError(f"{source.path} is a LIBSVM file, which has no column {id_column!r} to copy")
+            base = _index_base(source, model)
+            for rows in libsvm.read_blocks(source):
+                if len(rows.lines):
+                    yield Batch(sparse_features(model.inputs, source.path, rows, base, tally), rows.lines, None)
+            return
+        with _open_table(source, form, model.inputs.schema) as records:
+            matching = Matching(model.inputs, records, id_column=id_column)
+            for table in records.tables(_BATCH_CHARACTERS):
+                # A row of empty cells is a spreadsheet's leftover, unless the file has nothing but the features.
+                if form == "delimited" and len(table.names) > model.inputs.schema.width:
+                    table = table.without_blank_rows()
+                if len(table):
+                    yield Batch(matching.features(table, tally), table.lines, matching.ids(table))
+
+
+def _open_table(source: Source, form: Format, schema: Schema | None) -> AbstractContextManager[Records]:
+    from widemargin.data import delimited, structured  # A LIBSVM file is read without loading DuckDB.
+
+    if form == "delimited":
+        return delimited.open_delimited(source, schema)
+    return structured.open_json(source) if form == "json" else structured.open_parquet(source)
+
+
+def _format_for(source: Source, model: Model) -> Format:
+    return source.format(expect_libsvm=model.inputs.schema.source == "sparse")
+
+
+def _index_base(source: Source, model: Model) -> int:
+    """A model remembers its training file's base. One that had no such file takes the base that this file shows."""
+    if model.inputs.schema.source == "sparse":
+        return model.inputs.schema.index_base
+    return int(all(rows.indices.all() for rows in libsvm.read_blocks(source)))
+
+
+def _target_position(records: Records, table: Table, target: str | None) -> int:
+    if target is not None:
+        try:
+            return Header(table.names).position(target)
+        except InputError as error:
+            hint = "" if records.has_header else "; if its first row is a header, pass --header"
+            raise InputError(f"{table.style.path}: {error}{hint}") from None
+    indexes = records.saved_indexes
+    for position, name in reversed(list(enumerate(table.names))):
+        is_padding = (not records.has_header or name.startswith("Unnamed: ")) and table.is_blank(position)
+        if name not in indexes and not is_padding:
+            return position
+    return len(table.names) - 1
+
+
+def _dropped_rows(table: Table, column: int, keep: NDArray[np.bool_]) -> list[str]:
+    path, name, count = table.style.path, table.names[column], len(keep) - np.count_nonzero(keep)
+    if not keep.any():
+        raise InputError(f"{path}: no row has a value for the target, {name!r}")
+    return [f"{path}: dropped {count:,} row{'s' * (count > 1)} with no value for {name!r}"] if count else []

@@ -1,0 +1,133 @@
+"""Opening a file: its compression, its encoding, and which format it is in."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import shutil
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, Literal, TypeAlias
+
+from widemargin.data.options import ReadOptions
+from widemargin.errors import InputError
+
+Format: TypeAlias = Literal["libsvm", "delimited", "json", "parquet"]
+
+LONGEST_LINE = 1 << 24
+_BLOCK = 1 << 20
+_OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]": bz2.open, rb"\xfd7zXZ": lzma.open}
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_PAIR = re.compile(r"(?:qid|[-+]?\d+):[^,;:]*")
+_LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
+
+
+@dataclass
+class Source:
+    """A file that can be read any number of times. A pipe is first saved to disk."""
+
+    path: str
+    """As the user gave it, for messages."""
+    options: ReadOptions
+    _file: Path
+    _scratch: ExitStack
+
+    def scratch_file(self, name: str) -> Path:
+        """A path that is removed when the source is closed."""
+        return Path(self._scratch.enter_context(TemporaryDirectory(prefix="widemargin-"))) / name
+
+    def link(self) -> Path:
+        link = self.scratch_file("data")
+        link.symlink_to(self._file.resolve())
+        return link
+
+    def blocks(self) -> Iterator[str]:
+        """The text in pieces of whole lines, each of which ends in a line feed."""
+        encoding = self.options.encoding or "utf-8"
+        try:
+            with io.TextIOWrapper(self._bytes(), encoding) as text:
+                while block := text.read(_BLOCK):
+                    rest = "" if block.endswith("\n") else text.readline(LONGEST_LINE)
+                    if len(block) - block.rfind("\n") + len(rest) > LONGEST_LINE:
+                        raise InputError(f"{self.path} has a line of over {LONGEST_LINE:,} characters, the limit")
+                    if "\0" in block:
+                        raise UnicodeError
+                    yield (block + rest).replace("\ufeff", "").removesuffix("\n") + "\n"
+        except UnicodeError:
+            fix = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
+            raise InputError(f"{self.path} is not {encoding} text; {fix}") from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise InputError(f"{self.path} is damaged or truncated: {error}") from None
+
+    def format(self, expect_libsvm: bool = False) -> Format:
+        """By content. One number on each line fits two formats, so there the name or `expect_libsvm` decides."""
+        if self._magic().startswith(b"PAR1"):
+            return "parquet"
+        suffixes = {suffix.lower() for suffix in Path(self.path).suffixes[-2:]}
+        head = next((block for block in self.blocks() if not block.isspace()), "").lstrip()
+        if not head:
+            raise InputError(f"{self.path} is empty")
+        if re.match(r'(\[\s*)?\{\s*["}]', head):
+            return "json"
+        if self.options.delimiter or suffixes & {".csv", ".tsv"}:
+            return "delimited"
+        rows = (line.partition("#")[0].strip() for line in head.split("\n"))
+        words = next((row for row in rows if row and not re.fullmatch(r"[-+.\deE]+", row)), "").split()
+        is_pairs = all(map(_PAIR.fullmatch, words[1:] or words)) if words else expect_libsvm
+        return "libsvm" if is_pairs or suffixes & _LIBSVM_SUFFIXES else "delimited"
+
+    def _magic(self) -> bytes:
+        with self._file.open("rb") as stream:
+            return stream.read(8)
+
+    def _bytes(self) -> IO[bytes]:
+        magic = self._magic()
+        if magic.startswith(b"PK\x03\x04"):
+            with zipfile.ZipFile(self._file) as archive:
+                members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+                if len(members) != 1:
+                    raise InputError(f"{self.path} is a workbook or an archive of several files; save one as CSV")
+                try:
+                    return archive.open(members[0])
+                except RuntimeError as error:
+                    raise InputError(f"{self.path} cannot be unpacked: {error}") from None
+        opener = next((opener for pattern, opener in _OPENERS.items() if re.match(pattern, magic)), open)
+        stream: IO[bytes] = opener(self._file, "rb")
+        return stream
+
+    def unpack_zstandard(self) -> None:
+        """Python cannot read this compression before 3.14, but DuckDB can, as a table with one cell a line."""
+        if self._magic().startswith(_ZSTANDARD):
+            from widemargin.data.engine import connection
+
+            link, self._file = self.link(), self.scratch_file("unpacked")
+            with connection(self.path, link) as database:
+                options = {"header": False, "quotechar": "", "sep": "\x1f"}
+                lines = database.read_csv(str(link), compression="zstd", all_varchar=True, comment="", **options)
+                lines.write_csv(str(self._file), **options)
+
+
+@contextmanager
+def open_source(path: str | os.PathLike[str], options: ReadOptions) -> Iterator[Source]:
+    """`-` is standard input."""
+    name = os.fspath(path)
+    with ExitStack() as scratch:
+        source = Source("standard input" if name == "-" else name, options, Path(name), scratch)
+        try:
+            stream = sys.stdin.buffer if name == "-" else scratch.enter_context(Path(name).open("rb"))
+        except OSError as error:
+            raise InputError(f"{name} cannot be read: {error.strerror}") from None
+        if name == "-" or not Path(name).is_file():
+            source._file = source.scratch_file("piped")
+            with source._file.open("wb") as saved:
+                shutil.copyfileobj(stream, saved)
+        source.unpack_zstandard()
+        yield source

@@ -1,0 +1,141 @@
+"""What each column of a table is: a number, a category, or something to leave out."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.data.table import Numbers, Table
+from widemargin.errors import InputError
+from widemargin.kernels.matrix import Doubles
+from widemargin.model.schema import folded
+from widemargin.model.spelling import number_text
+
+MOST_CATEGORIES = 1000
+_FEW_VALUES = 20
+_ID_NAME = re.compile(
+    r"(.* )?(id|uuid|guid|identifier)|id .*|idx|index|#|no|nr|row|rownames|rowid|(row|record|sample|case|serial|account"
+    r"|customer|patient|order|invoice|ticket|phone|subject|s|sl|sr) ?(id|number|num|no|nr|name)"
+)
+_STEP_NAME = re.compile(r"(.* )?(x\d*|t|n|time|step|second|minute|hour|day|week|month|year|age|period|epoch|rank)s?")
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?([-/])\d\d?\4\d\d"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([T ].*)?"
+)
+
+
+class Feature(NamedTuple):
+    name: str
+    values: Doubles
+    """Numbers, or positions in `categories`. NaN where missing."""
+    categories: tuple[str, ...] = ()
+
+
+def is_mostly_numbers(table: Table, column: int, numbers: Numbers) -> bool:
+    """Whether any words in a column are strays among numbers, rather than categories."""
+    values, word_rows = numbers.values[~np.isnan(numbers.values)], numbers.is_word.nonzero()[0]
+    if not len(values) or len(values) >= len(word_rows):
+        return bool(len(values))
+    return len(np.unique(values)) > 2 * len(table.spellings(column, word_rows).words)
+
+
+def interpret(table: Table, column: int, *, categorical: bool = False, keep: bool = False) -> Feature | str:
+    """The column as a feature, or the reason to leave it out. With `keep`, only an empty column is left out."""
+    name, numbers = table.names[column], table.numbers(column)
+    if np.isnan(numbers.values).all() and not numbers.is_word.any():
+        return "it is empty"
+    is_numeric = is_mostly_numbers(table, column, numbers)
+    if is_numeric and not categorical and (keep or not _is_mixed_id(table, column, numbers)):
+        values = table.require_numbers(column, numbers, ", --categorical if the column holds categories, or --drop")
+        return (not keep and _numeric_objection(name, column, values, len(table.names))) or Feature(name, values)
+    feature = _categories(table, column, numbers)
+    if categorical or keep:
+        return feature
+    return "it looks like an id" if is_numeric else _text_objection(feature) or feature
+
+
+def _categories(table: Table, column: int, numbers: Numbers) -> Feature:
+    words, codes = table.spellings(column)
+    firsts = np.unique(codes, return_index=True)[1]
+    values = numbers.values[firsts]
+    if not numbers.is_word.any():  # 1 and 1.0 are one category. A long code would not survive as a float.
+        table.require_numbers(column, numbers)
+        words = [number_text(value) if abs(value) < 2**53 else word for word, value in zip(words, values, strict=True)]
+    is_present = numbers.is_word[firsts] | ~np.isnan(values)
+    categories = sorted({word for word, present in zip(words, is_present, strict=True) if present})
+    places = {word: position for position, word in enumerate(categories)}
+    positions = np.array([places.get(word, np.nan) for word in words], np.float64)
+    return Feature(table.names[column], positions[codes], tuple(categories))
+
+
+def _words_of_name(name: str) -> str:
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", " ", name))
+
+
+def _is_mixed_id(table: Table, column: int, numbers: Numbers) -> bool:
+    """Codes such as ticket numbers, of which some have letters: whole, seldom repeated, and too many to be slips."""
+    word_rows, values = numbers.is_word.nonzero()[0], numbers.values[~np.isnan(numbers.values)]
+    if not len(word_rows) or (values % 1).any() or len(np.unique(values)) <= len(values) / 2:
+        return False
+    is_common = len(table.spellings(column, word_rows).words) > max(_FEW_VALUES, len(table) / 10)
+    return is_common or bool(_ID_NAME.fullmatch(_words_of_name(table.names[column])))
+
+
+def _numeric_objection(name: str, column: int, values: Doubles, column_count: int) -> str | None:
+    present = values[~np.isnan(values)]
+    if present.min() == present.max():
+        return "it is constant"
+    words = _words_of_name(name)
+    is_named = _ID_NAME.fullmatch(words)
+    # A first column that numbers the rows is an id by any name, unless it is time or there is little else to use.
+    may_count_rows = column == 0 and column_count > 3 and len(values) > _FEW_VALUES and not _STEP_NAME.fullmatch(words)
+    if not (is_named or may_count_rows) or (present % 1).any():
+        return None
+    distinct = np.unique(present)
+    if len(distinct) == len(values) == distinct[-1] - distinct[0] + 1 and (is_named or distinct[0] in (0, 1)):
+        return "it looks like an id: it numbers the rows"
+    is_varied = len(distinct) == len(present) or len(distinct) > max(_FEW_VALUES, len(present) / 4)
+    return "it looks like an id" if is_named and is_varied else None
+
+
+def _text_objection(feature: Feature) -> str | None:
+    words, present = feature.categories, feature.values[~np.isnan(feature.values)].astype(np.int64)
+    if len(words) == 1:  # One word beside empty cells is a flag.
+        return "it is constant" if len(present) == len(feature.values) else None
+    sample = words[:: 1 + len(words) // 200]
+    if np.mean([bool(_DATE.fullmatch(word)) for word in sample]) > 0.9:
+        return "it holds dates"
+    singles = np.count_nonzero(np.bincount(present) == 1)
+    if singles > 2 and singles >= len(words) / 3 and np.mean([len(word.split()) for word in sample]) >= 4:
+        return "it is free text"
+    is_unique = singles == len(present) and (singles >= 8 or _ID_NAME.fullmatch(_words_of_name(feature.name)))
+    if is_unique or len(words) > max(_FEW_VALUES, len(present) / 2):
+        return f"it looks like an id: {len(words):,} different values in {len(present):,} rows"
+    return f"it has {len(words):,} categories, over {MOST_CATEGORIES:,}" if len(words) > MOST_CATEGORIES else None
+
+
+def read_weights(table: Table, column: int) -> Doubles:
+    weights = table.require_numbers(column, table.numbers(column))
+    if (unusable := ~(weights >= 0)).any():
+        row = int(unusable.argmax())
+        raise table.error(row, column, f"a weight must be zero or more, but this is {table.cell(row, column)!r}")
+    if not weights.any():
+        raise InputError(f"{table.style.path}: every weight in column {table.names[column]!r} is zero")
+    return weights
+
+
+def suspected_markers(columns: Sequence[tuple[str, Doubles]]) -> dict[float, Collection[str]]:
+    """Numbers such as −999 that may stand for "missing": a column's only negative value, or its nines, set apart."""
+    suspects: dict[float, list[str]] = {}
+    for name, values in columns:
+        if not len(present := values[~np.isnan(values)]):
+            continue
+        for edge in {present.min(), present.max()}:
+            others = present[present != edge]
+            if edge % 1 or len(present) - len(others) < 3 or not len(others) or others.min() == others.max():
+                continue
+            is_lone_negative = edge <= -9 and others.min() > edge / 4
+            if is_lone_negative or (re.fullmatch("9{3,}", number_text(edge)) and others.max() < edge / 2):
+                suspects.setdefault(float(edge), []).append(name)
+    return dict(suspects)

@@ -1,0 +1,77 @@
+"""Fitting the shift and scale of each column. No result depends on the rows' order, and a weight of k is k copies."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix
+
+Scale: TypeAlias = Literal["auto", "standard", "minmax", "none"]
+
+
+class Spread(NamedTuple):
+    """For each of some columns."""
+
+    low: Doubles
+    high: Doubles
+    mean: Doubles
+    deviation: Doubles
+    is_binary: np.typing.NDArray[np.bool_]
+
+
+def distribution(values: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
+    """The distinct values in rising order, and the total weight of each."""
+    if (weights == 1).all():
+        distinct, counts = np.unique(values, return_counts=True)
+        return distinct, counts.astype(np.float64)
+    order = np.lexsort((weights, values))
+    distinct, firsts = np.unique(values[order], return_index=True)
+    return distinct, np.add.reduceat(weights[order], firsts)
+
+
+def median(distinct: Doubles, totals: Doubles) -> float:
+    running = totals.cumsum()
+    lower, upper = (distinct[running.searchsorted(running[-1] / 2, side)] for side in ("left", "right"))  # type: ignore[call-overload]
+    return float(lower / 2 + upper / 2)
+
+
+def spread(values: Doubles, totals: Doubles, firsts: Indexes) -> Spread:
+    """Of columns laid end to end, which begin at `firsts`. Each value has its total weight beside it."""
+    owner = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(values)))
+    low, high = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
+    unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])  # A power of two, so that no square overflows.
+    units, weight = values / unit[owner], np.add.reduceat(totals, firsts)
+    mean = np.add.reduceat(units * totals, firsts) / weight
+    variance = np.add.reduceat((units - mean[owner]) ** 2 * totals, firsts) / weight
+    is_binary = np.logical_and.reduceat((values == 0) | (values == 1), firsts)
+    return Spread(low, high, np.where(low == high, low, mean * unit), np.sqrt(variance) * unit, is_binary)
+
+
+def sparse_spread(matrix: Matrix, weights: Doubles) -> tuple[Indexes, Doubles, Spread]:
+    """The columns that hold a non-zero, the share of the weight that has one, and their spread with zeros counted."""
+    entry_weights, total = np.repeat(weights, np.diff(matrix.indptr)), np.sort(weights).sum()
+    order = np.lexsort((entry_weights, matrix.data, matrix.indices))
+    values, entry_weights = matrix.data[order], entry_weights[order]
+    columns, firsts, counts = np.unique(matrix.indices[order], return_index=True, return_counts=True)
+    filled, has_zeros = np.add.reduceat(entry_weights, firsts), counts < len(weights)
+    values = np.insert(values, firsts[has_zeros], 0)
+    entry_weights = np.insert(entry_weights, firsts[has_zeros], (total - filled[has_zeros]).clip(0))
+    return columns, filled / total, spread(values, entry_weights, firsts + has_zeros.cumsum() - has_zeros)
+
+
+def resolved(scale: Scale, low: float, high: float) -> Scale:
+    """`auto` as the method that it stands for, given the least and the greatest value of all features."""
+    return scale if scale != "auto" else "none" if low >= -1 and high <= 1 else "standard"
+
+
+def shift_and_scale(
+    method: Scale, columns: Spread, may_shift: np.typing.NDArray[np.bool_] | bool = True
+) -> tuple[Doubles, Doubles]:
+    """By `standard` or `minmax`. Where a column may not be shifted, its zeros stay zeros."""
+    low, high = columns.low, columns.high
+    if method == "minmax":
+        centre, size = low / 2 + high / 2, np.where(may_shift, high / 2 - low / 2, np.maximum(-low, high))
+    else:
+        centre, size = np.where(columns.is_binary, 0, columns.mean), np.where(columns.is_binary, 1, columns.deviation)
+    is_flat = (low == high) | (size < np.finfo(np.float64).tiny)
+    return np.where(may_shift, centre, 0.0), 1 / np.where(is_flat, 1, size)
