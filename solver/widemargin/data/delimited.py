@@ -53,9 +53,9 @@ def open_delimited(source: Source, schema: Schema | None) -> Iterator[Records]:
         names = column_names(header) if header else [str(position + 1) for position in range(width)]
         above = [line for line, row in sample[:titles] if row.replace(SEPARATOR, "").strip()]
         notes = [f"skipped line {', '.join(map(str, above))} above the table"] if above else []
-        body = chain(sample[titles + bool(header) :], records)
+        rest = chain(sample[titles + bool(header) :], records)
         style = Style(source.path, "line", options.missing, options.decimal, is_comma_separated=delimiter == ",")
-        body = _even(body, len(names), sample[titles][1] if header else None, source.path, delimiter)
+        body = _even(rest, len(names), sample[titles][1] if header else None, source.path, delimiter)
         yield Records(style, names, body, bool(header), notes)
 
 

@@ -11,7 +11,7 @@ from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles, Matrix
 from widemargin.model.cells import CellReader
 from widemargin.model.inputs import Inputs, Tally
-from widemargin.model.schema import Header
+from widemargin.model.schema import Header, Schema
 from widemargin.model.spelling import missing_words, number_text, spelled_number
 
 
@@ -105,8 +105,8 @@ def _category_positions(table: Table, column: int, reader: CellReader) -> Double
     return np.array([reader.read(word, typed=False) for word in words])[codes]
 
 
-def sparse_features(inputs: Inputs, path: str, rows: Rows, index_base: int, tally: Tally | None) -> Matrix:
-    schema = inputs.schema
+def sparse_raw(schema: Schema, path: str, rows: Rows, index_base: int) -> Matrix:
+    """A LIBSVM file's rows, for `Inputs.from_raw`."""
     if any(column.categories for column in schema.columns):
         raise InputError(f"{path} is a LIBSVM file, but the model takes a table with categories")
     if (below := rows.indices < index_base).any():
@@ -118,4 +118,4 @@ def sparse_features(inputs: Inputs, path: str, rows: Rows, index_base: int, tall
         raise InputError(f"{path}, line {rows.line_of(entry)}: {problem}")
     matrix = rows.matrix(index_base)
     matrix.resize(matrix.shape[0], max(matrix.shape[1], schema.width))
-    return inputs.from_raw(matrix, tally)
+    return matrix

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from widemargin.data import libsvm
 from widemargin.data.labels import has_label, match_classes
-from widemargin.data.matching import Matching, sparse_features
+from widemargin.data.matching import Matching, sparse_raw
 from widemargin.data.options import ReadOptions
 from widemargin.data.records import Records
 from widemargin.data.source import Format, Source, open_source
@@ -116,7 +116,8 @@ def read_test(
             rows = libsvm.read_all(source)
             table, column = rows.label_table(source.path), 0
             keep = has_label(table, column)
-            features = sparse_features(model.inputs, source.path, rows, _index_base(source, model), tally)[keep]
+            raw = sparse_raw(model.inputs.schema, source.path, rows, _index_base(source, model))
+            features = model.inputs.from_raw(raw[keep], tally)
         else:
             with _open_table(source, form, model.inputs.schema) as records:
                 matching = Matching(model.inputs, records, target=target, labelled=True)
@@ -145,10 +146,7 @@ def read_batches(
         if (form := _format_for(source, model)) == "libsvm":
             if id_column is not None:
                 raise InputError(f"{source.path} is a LIBSVM file, which has no column {id_column!r} to copy")
-            base = _index_base(source, model)
-            for rows in libsvm.read_blocks(source):
-                if len(rows.lines):
-                    yield Batch(sparse_features(model.inputs, source.path, rows, base, tally), rows.lines, None)
+            yield from _sparse_batches(source, model, tally)
             return
         with _open_table(source, form, model.inputs.schema) as records:
             matching = Matching(model.inputs, records, id_column=id_column)
@@ -158,6 +156,16 @@ def read_batches(
                     table = table.without_blank_rows()
                 if len(table):
                     yield Batch(matching.features(table, tally), table.lines, matching.ids(table))
+
+
+def _sparse_batches(source: Source, model: Model, tally: Tally | None) -> Iterator[Batch]:
+    inputs, base = model.inputs, _index_base(source, model)
+    # Shifting a column fills in its zeros, so a batch's text does not bound its features.
+    step = 1 + _BATCH_CHARACTERS // (1 if inputs.shift is None else 1 + np.count_nonzero(inputs.shift))
+    for rows in libsvm.read_blocks(source):
+        raw = sparse_raw(inputs.schema, source.path, rows, base)
+        for start in range(0, len(rows.lines), step):
+            yield Batch(inputs.from_raw(raw[start : start + step], tally), rows.lines[start : start + step], None)
 
 
 def _open_table(source: Source, form: Format, schema: Schema | None) -> AbstractContextManager[Records]:
@@ -195,7 +203,7 @@ def _target_position(records: Records, table: Table, target: str | None) -> int:
 
 
 def _dropped_rows(table: Table, column: int, keep: NDArray[np.bool_]) -> list[str]:
-    path, name, count = table.style.path, table.names[column], len(keep) - np.count_nonzero(keep)
+    path, name, count = table.style.path, table.names[column], int((~keep).sum())
     if not keep.any():
         raise InputError(f"{path}: no row has a value for the target, {name!r}")
     return [f"{path}: dropped {count:,} row{'s' * (count > 1)} with no value for {name!r}"] if count else []

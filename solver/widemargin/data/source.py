@@ -110,7 +110,7 @@ class Source:
 
             link, self._file = self.link(), self.scratch_file("unpacked")
             with connection(self.path, link) as database:
-                options = {"header": False, "quotechar": "", "sep": "\x1f"}
+                options: dict[str, Any] = {"header": False, "quotechar": "", "sep": "\x1f"}
                 lines = database.read_csv(str(link), compression="zstd", all_varchar=True, comment="", **options)
                 lines.write_csv(str(self._file), **options)
 

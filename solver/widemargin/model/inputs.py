@@ -171,7 +171,8 @@ class Inputs:
             return self._from_sparse(csr_array(raw), tally)
         unusable, filled, unseen, out_of_range = fill_and_scale(raw, self._plan, self._markers, nan_is_missing)
         if unusable >= 0:
-            raise self._refusal(*divmod(unusable, raw.shape[1]), raw.flat[unusable], nan_is_missing)
+            row, position = divmod(unusable, raw.shape[1])
+            raise self._refusal(row, position, raw[row, position], nan_is_missing)
         if tally is not None:
             tally.filled += filled
             tally.unseen += unseen

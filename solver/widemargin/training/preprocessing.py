@@ -136,7 +136,7 @@ def _prepare_table(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData
     weights = np.ones(len(table))
     if recipe.weight is not None:
         weights = read_weights(table, Header(table.names).position(recipe.weight))
-        if zeros := np.count_nonzero(weights == 0):
+        if zeros := int((weights == 0).sum()):
             notes.append(f"dropped {zeros:,} row{'s' * (zeros > 1)} of zero weight")
         table, weights = table.where(weights > 0), weights[weights > 0]
     values, classes = encode_target(replace(dataset, table=table), task)

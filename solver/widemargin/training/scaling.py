@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 
@@ -16,7 +17,7 @@ class Spread(NamedTuple):
     high: Doubles
     mean: Doubles
     deviation: Doubles
-    is_binary: np.typing.NDArray[np.bool_]
+    is_binary: NDArray[np.bool_]
 
 
 def distribution(values: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
@@ -31,7 +32,7 @@ def distribution(values: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
 
 def median(distinct: Doubles, totals: Doubles) -> float:
     running = totals.cumsum()
-    lower, upper = (distinct[running.searchsorted(running[-1] / 2, side)] for side in ("left", "right"))  # type: ignore[call-overload]
+    lower, upper = (distinct[running.searchsorted(running[-1] / 2, side)] for side in ("left", "right"))
     return float(lower / 2 + upper / 2)
 
 
@@ -65,7 +66,7 @@ def resolved(scale: Scale, low: float, high: float) -> Scale:
 
 
 def shift_and_scale(
-    method: Scale, columns: Spread, may_shift: np.typing.NDArray[np.bool_] | bool = True
+    method: Scale, columns: Spread, may_shift: NDArray[np.bool_] | bool = True
 ) -> tuple[Doubles, Doubles]:
     """By `standard` or `minmax`. Where a column may not be shifted, its zeros stay zeros."""
     low, high = columns.low, columns.high

@@ -1,0 +1,63 @@
+"""`widemargin predict`."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from cyclopts import Parameter
+
+from widemargin.atomic import atomic_writer
+from widemargin.errors import InputError
+from widemargin_service.cli.reading import Reading
+
+
+def predict(
+    model: Path,
+    data: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    out: Path | None = None,
+    scores: Annotated[bool, Parameter(negative=())] = False,
+    probabilities: Annotated[bool, Parameter(negative=())] = False,
+    id_column: Annotated[str | None, Parameter(name=["--id", "--id-column"])] = None,
+    reading: Reading = Reading(),  # noqa: B008 (it is frozen)
+) -> None:
+    """Write a model's predictions for a data file as CSV, one row for each of the file's.
+
+    Parameters
+    ----------
+    model
+        A model file.
+    data
+        A table or a LIBSVM file of any length, or - for standard input. Columns are matched by name.
+    out
+        Write to this file, which appears only when it is complete, instead of standard output.
+    scores
+        Add the decision function's values.
+    probabilities
+        Add each class's probability. The model must have been trained with --probability.
+    id_column
+        Copy this column beside the predictions.
+    """
+    from widemargin.data.predictions import write_predictions
+    from widemargin.data.read import read_batches
+    from widemargin.kernels.threads import thread_count
+    from widemargin.model.inputs import Tally
+    from widemargin.model.model import Wanted, load
+
+    loaded, tally = load(model), Tally()
+    if out is not None and out.is_file() and any(path.exists() and out.samefile(path) for path in (model, data)):
+        raise InputError(f"--out {out} would overwrite one of the inputs")
+    batches = read_batches(loaded, data, reading.options(), id_column, tally)
+    with _destination(out) as stream:
+        write_predictions(loaded, batches, stream, Wanted(scores, probabilities), id_column, thread_count(None))
+    if tally.filled or tally.unseen:
+        print(f"note: missing values filled: {tally.filled:,}; unseen categories: {tally.unseen:,}", file=sys.stderr)
+
+
+def _destination(out: Path | None) -> AbstractContextManager[BinaryIO]:
+    if out is None or str(out) in ("-", "/dev/stdout"):
+        return nullcontext(sys.stdout.buffer)
+    # A pipe or a device must be written to, never replaced.
+    return out.open("wb") if out.exists() and not out.is_file() else atomic_writer(out.resolve())
