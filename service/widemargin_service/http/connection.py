@@ -1,0 +1,61 @@
+"""uvicorn's connection, with the limits that it lacks: on the size of headers, and on a client's time."""
+
+from http import HTTPStatus
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from widemargin_service.http.replies import error_body
+
+TIMED_OUT = "widemargin.timed_out"
+"""Put in the scope of a request that was cut off for being slow."""
+
+_MOST_HEADER_BYTES = 1 << 16
+
+
+class Connection(HttpToolsProtocol):
+    """uvicorn makes a new `scope` as each request begins, and a new `cycle` once its headers are complete."""
+
+    _partial_head: tuple[Any, int] = None, 0
+    _awaited: tuple[Any, float] | None = None
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is None or self.cycle.scope is not self.scope:
+            scope, size = self._partial_head
+            # The read in which a head begins may be mostly the previous request's body, so it is not counted.
+            self._partial_head = self.scope, size + len(data) if scope is self.scope else 0
+            if self._partial_head[1] > _MOST_HEADER_BYTES:
+                self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, f"the headers pass {_MOST_HEADER_BYTES} bytes")
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(HTTPStatus.BAD_REQUEST, "the request is not valid HTTP/1.1")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.scope is None or (
+            self.cycle is not None and self.cycle.scope is self.scope and self.cycle.response_complete
+        )
+
+    def enforce_deadline(self, now: float, seconds: float) -> None:
+        """Cut off a client that has kept the server waiting. Sweeping connections costs requests nothing; timers do."""
+        cycle, unread = self.cycle, self.transport.get_write_buffer_size() > 0
+        has_head = cycle is not None and cycle.scope is self.scope
+        unsent = (cycle.more_body and not self.pipeline) if has_head else (cycle is None or cycle.response_complete)
+        if not (unsent or unread):
+            self._awaited = None
+        elif self._awaited is None or self._awaited[0] is not self.scope:
+            self._awaited = self.scope, now
+        elif now - self._awaited[1] >= seconds:
+            if unread or self.scope is None or (has_head and cycle.response_started):
+                self.transport.abort()
+            else:
+                self.scope[TIMED_OUT] = True  # type: ignore[literal-required]
+                self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"the request took more than {seconds:g} s to arrive")
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        if not self.transport.is_closing():
+            body = error_body(message)
+            head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(body)
+            self.transport.write(STATUS_LINE[status] + head + body)
+            self.transport.close()

@@ -1,0 +1,81 @@
+"""KServe's V1 protocol."""
+
+from typing import Annotated, Any
+
+import msgspec
+from litestar import Router, get
+
+from widemargin.model.description import describe
+from widemargin.model.model import Answer, Wanted
+from widemargin_service.http import outputs
+from widemargin_service.http.documents import Reader
+from widemargin_service.http.replies import JSON, Protocol, Reply
+from widemargin_service.models.registry import Registry
+from widemargin_service.models.version import Version
+from widemargin_service.predictor import PLAIN, Query
+from widemargin_service.settings import Settings
+
+_ROW = msgspec.Meta(extra_json_schema={"items": {"type": ["array", "object"]}, "minItems": 1})
+
+
+class PredictRequest(msgspec.Struct, gc=False):
+    """Each instance is a list of values, an object by column name, or a sparse object by index."""
+
+    instances: Annotated[list[Any], _ROW]
+    outputs: list[str] | None = None
+
+
+class PredictResponse(msgspec.Struct, omit_defaults=True, gc=False):
+    predictions: list[Any]
+    scores: list[Any] | None = None
+    probabilities: list[list[float]] | None = None
+    classes: list[Any] | None = None
+
+
+class ModelList(msgspec.Struct):
+    models: list[str]
+
+
+_read = Reader(PredictRequest).read
+_encode = msgspec.json.Encoder().encode
+
+
+def _decode(body: bytes, headers: dict[bytes, bytes], version: Version, settings: Settings) -> Query:
+    request = _read(body, settings)
+    if not request.outputs:
+        return Query(request.instances, len(request.instances), PLAIN)
+    names = ("predict" if name == "predictions" else name for name in request.outputs)
+    return Query(request.instances, len(request.instances), outputs.wanted(names, version))
+
+
+def _answer(answer: Answer, query: Query, version: Version) -> Reply:
+    if query.wanted is PLAIN:
+        return _encode(PredictResponse(answer.predictions.tolist())), JSON
+    lists = {name: array.tolist() for name, array in outputs.arrays(answer, version).items()}
+    return _encode(PredictResponse(lists.pop("predict"), **lists)), JSON
+
+
+PROTOCOL = Protocol(_decode, _answer)
+
+
+@get("/models", summary="List the models", sync_to_thread=False)
+def list_models(registry: Registry) -> ModelList:
+    return ModelList(list(registry.models))
+
+
+@get("/models/{name:str}", summary="Describe a model's default version", sync_to_thread=False)
+def describe_model(name: str, registry: Registry) -> dict[str, Any]:
+    version = registry.find(name)
+    return {
+        "name": name,
+        "ready": True,
+        "version": str(version.number),
+        "versions": registry.version_names(name),
+        "digest": version.digest,
+        **describe(version.model),
+        "outputs": [output for output in outputs.arrays(version.sample, version) if output in Wanted._fields],
+        "example": version.model.inputs.example_row(),
+    }
+
+
+router = Router("/v1", route_handlers=[list_models, describe_model], tags=["KServe V1"])

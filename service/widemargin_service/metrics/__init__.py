@@ -1,0 +1,1 @@
+"""Metrics that are right across workers, at the cost of one addition each."""

@@ -1,0 +1,1 @@
+"""The models being served: finding their files, loading them, and keeping them current."""

@@ -1,0 +1,59 @@
+"""One version of a model: read, checked and warmed, so that no request waits for a compiler."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from widemargin.errors import InputError
+from widemargin.kernels.matrix import Matrix
+from widemargin.model.inputs import Inputs, Tally
+from widemargin.model.model import Answer, Model, Wanted, load
+from widemargin_service.models.discovery import Stamp, stamp
+
+_WIDEST_DENSE_ROW = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    name: str
+    number: int
+    model: Model
+    stamp: Stamp
+    digest: str
+    """The start of the file's SHA-256, which tells apart files that were published under one version."""
+    sample: Answer
+    """Every output for one row, which shows their types and shapes."""
+
+    @property
+    def modified(self) -> float:
+        return self.stamp.modified_ns / 1e9
+
+
+def load_version(name: str, number: int, path: Path) -> Version:
+    while True:
+        before, model = stamp(path), load(path)
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()[:12]
+        if stamp(path) == before:  # Otherwise the model and the digest may be of different files.
+            break
+    everything = Wanted(scores=True, probabilities=model.decision.probability is not None, margins=True)
+    try:
+        answers = [model.answer(features, everything) for features in _trial_features(model.inputs)]
+    except InputError as error:
+        raise InputError(f"{path} fails on a trial row: {error}") from None
+    return Version(name, number, model, before, digest, answers[0])
+
+
+def _trial_features(inputs: Inputs) -> Iterator[Matrix]:
+    """A row in each layout that a request can produce. Tensors of every type become float64 on the way in."""
+    schema = inputs.schema
+    yield inputs.from_rows([inputs.example_row()], Tally())
+    if not schema.columns:
+        yield inputs.from_rows([{schema.name(0): 0.0}], Tally())
+        if schema.source == "sparse":
+            yield inputs.from_rows([{schema.name(schema.width): 1.0}], Tally())
+        if schema.width <= _WIDEST_DENSE_ROW:
+            yield inputs.features(np.zeros((1, schema.width)), Tally())

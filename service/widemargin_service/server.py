@@ -1,0 +1,61 @@
+"""Starting the server. It listens only once every model is warm."""
+
+import gc
+import logging
+import os
+import socket
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from widemargin.errors import InputError
+from widemargin.kernels.threads import permitted_cores
+from widemargin_service import logs
+from widemargin_service.context import Context
+from widemargin_service.http import documents
+from widemargin_service.metrics.ledger import Page
+from widemargin_service.models.registry import Registry
+from widemargin_service.settings import Settings
+from widemargin_service.supervisor import Supervisor
+from widemargin_service.worker import BACKLOG, Worker
+
+_MOST_WORKERS_WITH_NO_LIMIT = 4
+
+
+def default_workers() -> int:
+    cores = permitted_cores()
+    return cores if cores < (os.cpu_count() or 1) else min(cores, _MOST_WORKERS_WITH_NO_LIMIT)
+
+
+def run(paths: Sequence[Path], host: str, port: int, workers: int | None, settings: Settings) -> None:
+    if settings.api_key is not None:
+        settings = replace(settings, api_key=settings.api_key.strip())  # A key from a file ends in a newline.
+        if not settings.api_key:
+            raise InputError("the API key is empty; set one, or unset WIDEMARGIN_API_KEY to serve without")
+    logs.configure(settings.log_level)
+    workers = workers or default_workers()
+    pages = [Page() for _ in range(1 if workers == 1 else 1 + workers)]
+    pages[0].take_over(os.getpid())
+    registry = Registry([Path(path).absolute() for path in paths], settings.keep_versions, pages[0])
+    documents.warm_up()
+    context = Context(settings, registry, pages, pages[0], threads=max(1, permitted_cores() // workers))
+    gc.freeze()  # Full collections would walk all of Numba's objects: a stall, and after a fork a copy of them.
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        logs.log(logging.INFO, "listening", url=url, workers=workers, models=list(registry.models))
+        if workers == 1:
+            Worker(context).serve_until_stopped(listener)
+        else:
+            Supervisor(context, listener).serve_until_stopped()
+    logs.log(logging.INFO, "stopped")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if not host:
+        raise InputError("the host is empty; use 0.0.0.0 to listen on every interface")
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {str(error.strerror).partition(' (')[0]}") from None

@@ -1,0 +1,79 @@
+"""Several workers on one listening socket.
+
+They are forked after the models are warm, so they share that memory, and a replacement answers at once. For the same
+reason the supervisor keeps its own copy of the models current. It runs no threads, which makes forking safe.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import time
+from dataclasses import replace
+from multiprocessing.process import BaseProcess
+
+from widemargin_service.context import Context
+from widemargin_service.logs import log
+from widemargin_service.metrics.ledger import Page
+from widemargin_service.worker import Worker
+
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+_POLL_SECONDS = 0.1
+
+
+class Supervisor:
+    def __init__(self, context: Context, listener: socket.socket) -> None:
+        self._context, self._listener = context, listener
+        self._workers: dict[Page, BaseProcess] = {}
+        self._stopping = False
+
+    def serve_until_stopped(self) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._on_signal)
+        try:
+            self._supervise()
+        finally:
+            self._listener.close()
+            for process in self._workers.values():
+                process.terminate()
+            for process in self._workers.values():
+                process.join()
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        self._stopping = True
+
+    def _supervise(self) -> None:
+        context, looked = self._context, time.monotonic()
+        for page in context.pages:
+            if page is not context.page:
+                self._start(page)
+        while not self._stopping:
+            for page, process in self._workers.items():
+                if not process.is_alive() and not self._stopping:
+                    log(logging.ERROR, "worker died", worker=process.pid, status=process.exitcode)
+                    self._start(page)
+            if 0 < context.settings.reload_seconds <= time.monotonic() - looked:
+                context.registry.refresh()
+                looked = time.monotonic()
+            time.sleep(min(_POLL_SECONDS, context.settings.reload_seconds or _POLL_SECONDS))
+
+    def _start(self, page: Page) -> None:
+        process = multiprocessing.get_context("fork").Process(target=self._work, args=(page, os.getpid()))
+        # A signal that came between the fork and the worker's own handler would be lost, so it is held back.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        self._workers[page] = process
+        log(logging.INFO, "worker started", worker=process.pid)
+
+    def _work(self, page: Page, supervisor: int) -> None:
+        page.take_over(os.getpid())
+        self._context.registry.page = None
+        worker = Worker(replace(self._context, page=page), supervisor)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, worker.handle_exit)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        worker.serve_until_stopped(self._listener)
