@@ -1,0 +1,135 @@
+"""Seeded folds, and fitting and scoring on one of them."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from widemargin.errors import InputError
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix
+from widemargin.kernels.threads import parallel_map, thread_count
+from widemargin.model.model import Model
+from widemargin.training.scores import Observed, observe
+
+Split: TypeAlias = tuple[Indexes, Indexes]
+
+_ENOUGH_ROWS, _MOST_DEALS = 3000, 5
+
+
+class Rows(NamedTuple):
+    """Features with their targets, in the target's own units. Classes are given by number."""
+
+    features: Matrix
+    target: NDArray[Any]
+    weight: Doubles
+
+    @property
+    def spread(self) -> float:
+        """The target's standard deviation, or 1 if it is constant."""
+        return float(np.sqrt(np.cov(self.target, aweights=self.weight, ddof=0))) or 1.0
+
+
+class Lesson(NamedTuple):
+    """Rows to train on. A regression is solved for (target − shift) / scale."""
+
+    rows: Rows
+    target_shift: float = 0.0
+    target_scale: float = 1.0
+
+    def arguments(self) -> dict[str, Any]:
+        features, target, weight = self.rows
+        is_scaled = (self.target_shift, self.target_scale) != (0, 1)
+        scaled = (target - self.target_shift) / self.target_scale if is_scaled else target
+        return {"X": features, "y": scaled, "sample_weight": weight}
+
+    def in_scaled_units(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {name: value / self.target_scale if name == "epsilon" else value for name, value in parameters.items()}
+
+    def fit(self, estimator: Any, parameters: dict[str, Any]) -> Model:
+        return self.model_of(clone(estimator).set_params(**self.in_scaled_units(parameters)).fit(**self.arguments()))
+
+    def model_of(self, fitted: Any) -> Model:
+        """A model that answers in the target's own units."""
+        model: Model = fitted.model_
+        scaling = {"target_shift": self.target_shift, "target_scale": self.target_scale}
+        return replace(model, decision=msgspec.structs.replace(model.decision, **scaling))
+
+
+class Fold(NamedTuple):
+    lesson: Lesson
+    held_out: Rows
+    label_by: str = "score"
+
+    def observe(self, model: Model, threads: int) -> Observed:
+        decision = msgspec.structs.replace(model.decision, label_by=self.label_by)
+        numbers = model.classes if decision.task == "classification" else None
+        return observe(replace(model, decision=decision), *self.held_out, threads, numbers)
+
+
+Folds: TypeAlias = Sequence[Callable[[], Fold]]
+"""A fold is built when it is needed, since each holds a copy of the data."""
+
+
+def split(target: NDArray[Any], weight: Doubles, count: int, seed: int, stratified: bool) -> list[Split]:
+    """The training and held-out rows of each fold, without the rows of no weight.
+
+    Rows are dealt out like cards, class after class. Unlike StratifiedKFold, this takes classes of any size.
+    """
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weight))
+    if not 2 <= count <= len(rows):
+        raise InputError(f"the number of folds must be from 2 to the number of rows, {len(rows)}, but it is {count}")
+    if stratified:
+        rows = rows[np.argsort(target[rows], kind="stable")]
+        if np.count_nonzero(np.bincount(target[rows]) > 1) < 2:
+            raise InputError("cross-validation needs two classes that each have at least two rows")
+    fold_of = np.full(len(weight), -1)
+    fold_of[rows] = np.arange(len(rows)) % count
+    return [(np.flatnonzero((fold_of != k) & (fold_of >= 0)), np.flatnonzero(fold_of == k)) for k in range(count)]
+
+
+def repeated_split(target: NDArray[Any], weight: Doubles, count: int, seed: int, stratified: bool) -> list[Split]:
+    """For a search. Small data is dealt several times over, or the luck of one deal would choose the winner."""
+    deals = min(_MOST_DEALS, math.ceil(_ENOUGH_ROWS / max(1, np.count_nonzero(weight))))
+    return [fold for deal in range(deals) for fold in split(target, weight, count, seed + deal, stratified)]
+
+
+def has_converged(model: Model) -> bool:
+    return model.record.convergence is None or model.record.convergence.converged
+
+
+@contextmanager
+def convergence_unannounced() -> Iterator[None]:
+    """For callers that read each model's record instead."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield
+
+
+class Validation(NamedTuple):
+    folds: list[Observed]
+    converged: bool
+
+
+def cross_validate(
+    estimator: Any, parameters: dict[str, Any], folds: Folds, on_fold: Callable[[], None] | None = None
+) -> Validation:
+    threads = thread_count(estimator.n_jobs)
+
+    def validate(build: Callable[[], Fold]) -> tuple[Observed, bool]:
+        fold = build()
+        model = fold.lesson.fit(estimator, parameters)
+        observed = fold.observe(model, threads)
+        if on_fold:
+            on_fold()
+        return observed, has_converged(model)
+
+    with convergence_unannounced():
+        observed, converged = zip(*parallel_map(validate, folds, threads), strict=True)
+    return Validation(list(observed), all(converged))

@@ -1,0 +1,1 @@
+"""Searching for good parameters by cross-validation."""

@@ -1,0 +1,112 @@
+"""One unit of a search: one line of candidates on one fold. It is a plain function of values that can be pickled."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from widemargin.errors import InputError
+from widemargin.estimators.progress import watching
+from widemargin.kernels.threads import raise_if_cancelled, thread_count
+from widemargin.model.model import Model
+from widemargin.training.folds import Fold, Lesson, has_converged
+from widemargin.training.kinds import KINDS
+from widemargin.training.scores import SCORES
+
+TIE = 0.05
+"""Scores closer than this many standard errors are equal."""
+_ROUGH_TOLERANCE = 0.01
+"""Of the margin, or of the target's spread. Ranking candidates needs far less precision than the final fit."""
+_PATIENCE = 2
+_ROWS_TO_JUDGE = 300
+"""With fewer rows held out, a score that has stopped rising says too little."""
+
+
+class Task(NamedTuple):
+    estimator: Any
+    parameters: dict[str, Any]
+    steps: Sequence[dict[str, Any]]
+    score: str
+    to_beat: float | None = None
+    """If given, the line ends once its merit has stopped rising, or rises too slowly to reach this."""
+    deadline: float = math.inf
+    """In seconds since the epoch."""
+
+
+class Trial(NamedTuple):
+    merits: NDArray[np.float32]
+    """Each held-out row's contribution to the score."""
+    vectors: int
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def standard_error(values: NDArray[np.float32]) -> float:
+    return float(values.std(dtype=np.float64)) / math.sqrt(len(values))
+
+
+def run_task(fold: Fold, task: Task) -> list[Trial | str]:
+    """A trial, or the reason for a failure, for each step until the line ends or the time is up."""
+
+    def check_clock(*_: object) -> None:
+        raise_if_cancelled()
+        if time.time() > task.deadline:
+            raise _OutOfTime
+
+    results: list[Trial | str] = []
+    means: list[float] = []
+    with suppress(_OutOfTime), watching(check_clock):
+        check_clock()
+        for model in _models(fold.lesson, task):
+            if isinstance(model, str):
+                results.append(model)
+                continue
+            if not has_converged(model):  # Weaker regularisation would only be harder.
+                results.append("the solver did not converge")
+                break
+            observed = fold.observe(model, thread_count(task.estimator.n_jobs))
+            merits = SCORES[task.score].contributions(observed).astype(np.float32)
+            results.append(Trial(merits, model.record.support_vectors))
+            if np.ptp(observed.predictions):  # A model that gives one answer to everything has yet to start learning.
+                means.append(float(merits.mean(dtype=np.float64)))
+            if task.to_beat is not None and len(merits) >= _ROWS_TO_JUDGE:
+                if _is_spent(means, TIE * standard_error(merits), task.to_beat, len(task.steps) - len(results)):
+                    break
+            check_clock()
+    return results
+
+
+def _is_spent(means: list[float], tie: float, to_beat: float, steps_left: int) -> bool:
+    if len(means) <= _PATIENCE:
+        return False
+    before, gain = np.diff(means[-3:])
+    has_peaked = max(means[-_PATIENCE:]) <= max(means[:-_PATIENCE]) + tie
+    return bool(has_peaked or (gain <= before and means[-1] + steps_left * max(0, gain, before) < to_beat))
+
+
+def _models(lesson: Lesson, task: Task) -> Iterator[Model | str]:
+    """A step that is refused, such as an infeasible ν, gives its message, and the next step starts cold."""
+    estimator = clone(task.estimator).set_params(**lesson.in_scaled_units(task.parameters))
+    if (kind := KINDS[estimator.kind]).ranks_roughly:
+        unit = lesson.rows.spread / lesson.target_scale if kind.task == "regression" else 1.0
+        estimator.tol = max(estimator.tol, _ROUGH_TOLERANCE * unit)
+    steps = list(task.steps)
+    while steps:
+        try:
+            if hasattr(estimator, "fit_path"):
+                models = map(lesson.model_of, estimator.fit_path(steps=tuple(steps), **lesson.arguments()))
+            else:
+                models = map(lambda step: lesson.fit(estimator, step), tuple(steps))  # noqa: C417
+            for model in models:
+                del steps[0]
+                yield model
+        except InputError as error:
+            del steps[0]
+            yield str(error)
