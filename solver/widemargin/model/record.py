@@ -37,6 +37,38 @@ class Margins(msgspec.Struct, frozen=True):
     """The tube's half-width, before any scaling of the target is undone."""
 
 
+class Compaction(msgspec.Struct, frozen=True):
+    """What compaction gave up. The rest of the record, but for `support_vectors`, describes the original fit."""
+
+    original_vectors: int
+    vectors: int
+    metric: str
+    """"accuracy", "r2", or "agreement" with the original's labels."""
+    tolerance: float | None
+    """None if only a number of vectors was asked for."""
+    loss: float = 0.0
+    """The fall in the metric, on rows that the refit did not use."""
+    class_loss: float | None = None
+    """The largest fall in one class's recall."""
+    probability_change: float | None = None
+    """The mean share of a row's probability that moved to another class."""
+    held_out_rows: int = 0
+    rehearsed: bool = False
+    """Whether the loss is that of compacting a copy of the model that was trained without the held-out rows."""
+    kept_because: str | None = None
+    """Why the original was kept, if it was."""
+
+    @property
+    def summary(self) -> str:
+        if self.kept_because:
+            return f"kept the original model: {self.kept_because}"
+        metric = "R²" if self.metric == "r2" else self.metric
+        return (
+            f"compacted {self.original_vectors:,} vectors to {self.vectors:,}, "
+            f"for a loss of {self.loss:.4f} in {metric} on {self.held_out_rows:,} held-out rows"
+        )
+
+
 class Record(msgspec.Struct, frozen=True):
     kind: str
     """As `widemargin train --model` names it."""
@@ -49,3 +81,4 @@ class Record(msgspec.Struct, frozen=True):
     margins: Margins | None = None
     provenance: dict[str, Any] = {}
     """JSON values that the program which made the model wants to keep with it."""
+    compaction: Compaction | None = None

@@ -1,0 +1,130 @@
+"""What a small model loses against its teacher, on rows that it did not learn from.
+
+Counting errors on a few thousand rows is too coarse for a tolerance of 0.2 point: a lucky count would pass a bad model.
+So the loss is also worked out as an expectation, which needs no luck, and the larger of the two is what counts.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from widemargin.formulations.calibration import fit_sigmoid
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.model.model import Model
+from widemargin.training.compaction.samples import Sample, blends, is_among, sliced_outputs, stacked
+
+CLASS_ALLOWANCE = PROBABILITY_ALLOWANCE = 5
+"""A class's recall may fall, and probabilities may move on average, by this many tolerances."""
+
+_BLENDS = 10_000
+_TEST_ROWS = 5_000
+
+
+class Loss(NamedTuple):
+    overall: float
+    spread: float = 0.0
+    """The standard deviation, by chance alone, of the loss that a test set of `_TEST_ROWS` rows would show."""
+    worst_class: float | None = None
+    probability_change: float | None = None
+
+    def excess(self, tolerance: float) -> float:
+        """At most 1 if every part of the loss is within its allowance."""
+        by_class, moved = (
+            (self.worst_class or 0) / CLASS_ALLOWANCE,
+            (self.probability_change or 0) / PROBABILITY_ALLOWANCE,
+        )
+        return max(self.overall, (self.overall + self.spread) / 1.25, by_class, moved) / tolerance
+
+
+class _Answers(NamedTuple):
+    values: Doubles | Indexes
+    """Predicted numbers, or positions in the classes."""
+    margins: Doubles
+    probabilities: Doubles
+
+
+def metric_of(model: Model, sample: Sample) -> str:
+    if model.decision.task == "regression":
+        return "r2"
+    return "agreement" if sample.target is None else "accuracy"
+
+
+class Judge:
+    """The probes are the held-out rows, then blends of them, which make up the numbers in small data and rare classes."""
+
+    def __init__(self, teacher: Model, held_out: Sample, threads: int) -> None:
+        self._threads, self._target, self._count = threads, held_out.target, len(held_out.weight)
+        self._probes, weight = held_out.features, held_out.weight / held_out.weight.sum()
+        self._flattered = len(is_among(teacher.expansion.vectors, held_out.features)) > 0
+        chance, random = weight.copy(), np.random.default_rng(1)
+        if len(teacher.classes):
+            winners = self._answers(teacher).values.astype(np.int64)
+            chance /= np.bincount(winners, weight)[winners]
+        chance /= chance.sum()
+        sources = random.choice(self._count, _BLENDS, p=chance)
+        self._probes = stacked(self._probes, blends(self._probes, sources, random))
+        blend_weight = weight[sources] / chance[sources]
+        # Real rows prevail once there are enough of them.
+        real_share = self._count / (self._count + _TEST_ROWS / 2)
+        self._real_weight = weight
+        self._weight = np.concatenate([real_share * weight, (1 - real_share) * blend_weight / blend_weight.sum()])
+        self._teacher = self._answers(teacher)
+
+    def measure(self, model: Model) -> Loss:
+        answers = self._answers(model)
+        return self._class_loss(answers, len(model.classes)) if len(model.classes) else self._r2_loss(answers)
+
+    def _answers(self, model: Model) -> _Answers:
+        decision, slices = model.decision, []
+        for outputs in sliced_outputs(model, self._probes, self._threads):
+            shares = decision.probabilities(outputs) if decision.probability else outputs[:, :0]
+            if decision.task == "regression":
+                slices.append((outputs[:, 0], outputs[:, 0], shares))
+            else:
+                winners = decision.winners(outputs)
+                slices.append((winners, decision.margins(outputs, winners), shares))
+        return _Answers._make(map(np.concatenate, zip(*slices, strict=True)))
+
+    def _r2_loss(self, answers: _Answers) -> Loss:
+        """If the teacher gives the target's mean at each row, the squared error rises by the squared change."""
+        weight, old, new = self._real_weight, self._teacher.values, answers.values
+        target = old[: self._count] if self._target is None else self._target
+        variance = max(weight @ np.square(target - weight @ target), 1e-200)
+        squares = np.square(new - old)
+        rise = max(self._weight @ squares, weight @ squares[: self._count])
+        if not self._flattered:
+            rise = max(rise, weight @ (np.square(target - new[: self._count]) - np.square(target - old[: self._count])))
+        return Loss(float(rise / variance))
+
+    def _class_loss(self, answers: _Answers, class_count: int) -> Loss:
+        """Where the label changes, the teacher's is taken to be right with chance p, and the new one with 1 − p."""
+        old, new = self._teacher.values.astype(np.int64), answers.values.astype(np.int64)
+        changes, right = self._weight * (old != new), self._chance_right()
+        lost, gained = (
+            np.bincount(old, changes * right, class_count),
+            np.bincount(new, changes * (1 - right), class_count),
+        )
+        overall, shares = float(lost.sum() - gained.sum()), np.bincount(old, self._weight, class_count)
+        if self._target is None:
+            overall = max(overall, float(self._real_weight @ (old != new)[: self._count]))
+        else:
+            shares = np.maximum(shares, np.bincount(self._target.astype(np.int64), self._real_weight, class_count))
+            if not self._flattered:
+                counted = (old[: self._count] == self._target).astype(np.float64) - (new[: self._count] == self._target)
+                overall = max(overall, float(self._real_weight @ counted))
+        worst_class = float(((lost - gained)[shares > 0] / shares[shares > 0]).max())
+        moved = np.abs(answers.probabilities - self._teacher.probabilities).sum(axis=1) / 2
+        probability_change = float(self._weight @ moved) if answers.probabilities.size else None
+        return Loss(overall, math.sqrt(changes.sum() / _TEST_ROWS), worst_class, probability_change)
+
+    def _chance_right(self) -> Doubles:
+        """A sigmoid of the teacher's margin, even at 0, fitted to its record on the held-out rows."""
+        margins = np.abs(self._teacher.margins)
+        if self._target is None:
+            return np.ones(len(margins))
+        signs = np.where(self._teacher.values[: self._count] == self._target, 1.0, -1.0)
+        known, weight = margins[: self._count], np.tile(self._real_weight * self._count / 2, 2)
+        slope, _ = fit_sigmoid(np.concatenate([known, -known]), np.concatenate([signs, -signs]), weight)
+        return expit(slope * margins)  # type: ignore[no-any-return]

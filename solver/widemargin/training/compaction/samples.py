@@ -1,0 +1,90 @@
+"""The rows that compaction works with: those that it fits, those that it holds out, and blends of either."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, vstack
+
+from widemargin.formulations.assembly import weights_expansion
+from widemargin.formulations.canonical import canonical
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_dense
+from widemargin.model.model import Model
+
+_HELD_OUT_EVERY = 5
+_MOST_HELD_OUT_ROWS = 20_000
+_PARTNER_CHOICES = 256
+_ROWS_PER_DRAW = 1024
+_OUTPUTS_PER_SLICE = 1 << 21
+
+
+class Sample(NamedTuple):
+    features: Matrix
+    target: Doubles | None
+    """A position in the model's classes, or a number in the units of its output."""
+    weight: Doubles
+
+    def take(self, index: Indexes) -> "Sample":
+        return Sample(self.features[index], None if self.target is None else self.target[index], self.weight[index])
+
+    def joined(self, other: "Sample") -> "Sample":
+        target = None if self.target is None or other.target is None else np.concatenate([self.target, other.target])
+        return Sample(stacked(self.features, other.features), target, np.concatenate([self.weight, other.weight]))
+
+
+def stacked(first: Matrix, second: Matrix) -> Matrix:
+    """The rows of both, in the container of the first."""
+    return np.vstack([first, to_dense(second)]) if is_dense(first) else as_matrix(vstack([first, csr_array(second)]))
+
+
+def is_among(rows: Matrix, others: Matrix) -> Indexes:
+    """The positions of the rows that equal one of `others`, to the precision that a model stores."""
+    with np.errstate(over="ignore"):
+        both = as_matrix(stacked(others.astype(np.float32), rows.astype(np.float32)))
+    identity = canonical(both, np.zeros(both.shape[0]), np.ones(both.shape[0])).of_row
+    return np.flatnonzero(np.isin(identity[others.shape[0] :], identity[: others.shape[0]]))
+
+
+def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
+    """The rows to fit and the rows to hold out, stratified by class. Equal rows stay together.
+
+    Canonical order is that of a hash, so it is both a shuffle and independent of the order that the rows came in.
+    """
+    target = np.zeros(len(sample.weight)) if sample.target is None else sample.target
+    examples = canonical(as_matrix(sample.features), target, sample.weight)
+    features = examples.matrix[examples.index[examples.row]]
+    merged = Sample(features, None if sample.target is None else examples.target, examples.weight)
+    row_count = len(examples.index)
+    strata = examples.target[examples.row.searchsorted(np.arange(row_count))] * bool(len(model.classes))
+    order, every = np.argsort(strata, kind="stable"), max(_HELD_OUT_EVERY, row_count // _MOST_HELD_OUT_ROWS)
+    rank = np.arange(row_count) - strata[order].searchsorted(strata[order])
+    held = np.isin(examples.row, order[rank % every == every - 1])
+    return merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held))
+
+
+def blends(features: Matrix, sources: Indexes, random: np.random.Generator) -> Matrix:
+    """New rows, each up to half way from a source to a row near it. No model has seen them."""
+    partners = np.empty_like(sources)
+    for start in range(0, len(sources), _ROWS_PER_DRAW):
+        members = sources[start : start + _ROWS_PER_DRAW]
+        choices = random.choice(features.shape[0], min(_PARTNER_CHOICES, features.shape[0] // 4 + 2), replace=False)
+        closeness = _closeness(features[members], features[choices])
+        closeness[members[:, None] == choices] = -np.inf
+        partners[start : start + _ROWS_PER_DRAW] = choices[closeness.argmax(axis=1)]
+    share = random.uniform(0.1, 0.5, len(sources)).astype(features.dtype)
+    return as_matrix(diags_array(1 - share) @ features[sources] + diags_array(share) @ features[partners])
+
+
+def _closeness(rows: Matrix, choices: Matrix) -> Doubles:
+    """x·v − ‖v‖² / 2, which for each x is largest at the nearest v."""
+    if is_dense(rows):
+        rows, choices = rows - choices[0], choices - choices[0]
+    halved_norms = (choices * choices).sum(axis=1).astype(np.float64) / 2
+    return weights_expansion(choices, -halved_norms).scores(rows)
+
+
+def sliced_outputs(model: Model, features: Matrix, threads: int) -> Iterator[Doubles]:
+    """The model's outputs, a few megabytes at a time: many classes have thousands of outputs for each row."""
+    step = 1 + _OUTPUTS_PER_SLICE // len(model.expansion.intercepts)
+    for start in range(0, features.shape[0], step):
+        yield model.outputs(features[start : start + step], threads, start)

@@ -1,0 +1,42 @@
+"""The ladder of sizes. Each rung starts from the last one's vectors, so the whole climb costs a few top rungs."""
+
+import math
+
+from widemargin.kernels.matrix import non_zero_count
+from widemargin.model.model import Model
+from widemargin.training.compaction.loss import Judge
+from widemargin.training.compaction.student import Student
+
+_SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
+_MOST_VECTORS_FOR_ONE_OUTPUT = 4096
+
+
+def stored_numbers(model: Model) -> int:
+    """A sparse vector's entries count twice, for their indices."""
+    vectors = model.expansion.vectors
+    return min(math.prod(vectors.shape), 2 * non_zero_count(vectors)) + int(model.expansion.coefficients.nnz)
+
+
+def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int | None) -> bool:
+    """Grow the student until it is within the tolerance. False if it first reaches the cap, or its teacher's size."""
+    limit, size = min(student.largest_size, cap or student.largest_size), 2
+    while True:
+        student.grow(min(size, limit))
+        student.move()
+        model = student.model()
+        loss = judge.measure(model)
+        excess = loss.excess(tolerance)
+        if excess <= 1:
+            return True
+        if student.size >= limit or stored_numbers(model) >= stored_numbers(student.teacher):
+            return False
+        size = math.ceil(student.size * min(_LARGEST_STEP, max(_SMALLEST_STEP, excess**0.75)))
+
+
+def best_of_size(student: Student, size: int) -> None:
+    size = min(size, student.largest_size)
+    while True:
+        student.grow(min(size, max(2, math.ceil(student.size * _LARGEST_STEP))))
+        student.move()
+        if student.size >= size:
+            return

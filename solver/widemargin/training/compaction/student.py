@@ -1,0 +1,183 @@
+"""The small model as it grows: it takes vectors from its teacher, moves them, and refits their coefficients."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from msgspec.structs import replace as changed
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from widemargin.formulations.assembly import smallest_expansion
+from widemargin.formulations.calibration import fit_sigmoid
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_dense
+from widemargin.kernels.threads import parallel_map
+from widemargin.model.model import Model
+from widemargin.training.compaction.choosing import Remainder, choose
+from widemargin.training.compaction.lessons import SHARED, Lesson, course_of
+from widemargin.training.compaction.regression import Bench, Design, Fit
+from widemargin.training.compaction.samples import Sample, is_among, stacked
+
+_SHARED_VECTORS = 32
+"""With pairs of classes, later vectors feed only their own class's pairs, or prediction would slow with each pair."""
+_CANDIDATES_PER_CHOICE = 3
+_FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 48, 1 << 25
+_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 20, 4, 1e11
+_FIRST_MOVE = 0.03
+_SCORE_TOLERANCE = 1e-3
+
+
+class Student:
+    def __init__(self, teacher: Model, sample: Sample, held_out: Sample | None, threads: int) -> None:
+        """Nothing that the student learns from, not even one of the teacher's vectors, is a row of `held_out`."""
+        self.teacher, self._threads, self._random = teacher, threads, np.random.default_rng(0)
+        vectors = teacher.expansion.vectors
+        if held_out is not None:
+            vectors = vectors[np.setdiff1d(np.arange(vectors.shape[0]), is_among(vectors, held_out.features))]
+        self._course = course_of(teacher, vectors, sample, self._random, threads)
+        self._bench = Bench(teacher.expansion.kernel, self._course.features, threads)
+        self._unused = np.arange(vectors.shape[0])
+        self._vectors: Matrix = self._course.features[:0].astype(np.float64)
+        self._owners = np.zeros(0, np.int64)
+
+    @property
+    def size(self) -> int:
+        return len(self._owners)
+
+    @property
+    def largest_size(self) -> int:
+        return self.size + len(self._unused)
+
+    def taught_by(self, teacher: Model, sample: Sample) -> "Student":
+        """A student of another teacher, that starts from this one's vectors."""
+        other = Student(teacher, sample, None, self._threads)
+        other._vectors, other._owners = stacked(other._vectors, self._vectors), self._owners
+        other._unused = np.setdiff1d(other._unused, is_among(teacher.expansion.vectors, self._vectors))
+        return other
+
+    def grow(self, size: int) -> None:
+        """Add the best of a random few of the teacher's vectors."""
+        count = min(size, self.largest_size) - self.size
+        if count <= 0:
+            return
+        pool = self._random.permutation(self._unused)[: 64 + _CANDIDATES_PER_CHOICE * count]
+        pool_owners = self._course.owners[pool] if size > _SHARED_VECTORS else np.full(len(pool), SHARED)
+        vectors, owners = stacked(self._vectors, self._course.features[pool]), np.append(self._owners, pool_owners)
+        prepared = self._bench.prepared(vectors)
+
+        def remainder(part: tuple[Lesson, Indexes]) -> Remainder:
+            lesson, members = part
+            moments = Design(self._bench, lesson, prepared, members).moments()
+            return Remainder(moments, members[members >= self.size] - self.size)
+
+        chosen = choose(parallel_map(remainder, self._parts(owners, 0.5), self._threads), len(pool), count)
+        kept = np.append(np.arange(self.size), self.size + chosen)
+        kept = kept[
+            np.argsort(owners[kept], kind="stable")
+        ]  # The tile is fastest when neighbours feed the same outputs.
+        self._vectors, self._owners, self._unused = (
+            vectors[kept],
+            owners[kept],
+            np.setdiff1d(self._unused, pool[chosen]),
+        )
+
+    def move(self) -> None:
+        """L-BFGS on the vectors' positions, with the coefficients solved for at each step (variable projection)."""
+        parts, kernel = self._parts(self._owners), self._bench.kernel
+        moves = self._affordable_moves(parts)
+        if moves < _FEWEST_MOVES:
+            return
+        start = to_dense(self._vectors)
+        first_error, first_gradient, influence = self._error(parts, start)
+        if not first_error > 0:
+            return
+        reach = math.sqrt(self._bench.space.norms.mean())
+        if kernel.name == "rbf" and kernel.gamma * reach**2 > 1:
+            reach = kernel.gamma**-0.5
+        # L-BFGS's first step has length 1. A vector that contributes little may move further than the rest.
+        unit = (influence / influence.mean() + 0.1)[:, None] ** -0.5 * _FIRST_MOVE * reach * math.sqrt(self.size)
+
+        def objective(steps: Doubles) -> tuple[float, Doubles]:
+            error, gradient = first_error, first_gradient
+            if steps.any():
+                error, gradient, _ = self._error(parts, start + unit * steps.reshape(start.shape))
+            return error / first_error, (unit * gradient).ravel() / first_error
+
+        options = {"maxfun": moves, "maxiter": moves, "maxls": 5, "gtol": 0}
+        steps = minimize(objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x
+        self._vectors = stacked(self._vectors[:0], start + unit * steps.reshape(start.shape))
+
+    def model(self) -> Model:
+        """The teacher, with these vectors in place of its own."""
+        teacher, decision = self.teacher.expansion, self.teacher.decision
+        prepared, parts = self._bench.prepared(self._vectors), self._parts(self._owners, 2)
+        intercepts, sigmoids = teacher.intercepts.copy(), np.array([decision.slopes, decision.offsets])
+
+        def solve(part: tuple[Lesson, Indexes]) -> Doubles:
+            lesson, members = part
+            design = Design(self._bench, lesson, prepared, members)
+            fit = design.fit()
+            intercepts[lesson.outputs] = fit.intercepts
+            if decision.slopes:
+                for output, old, new in zip(lesson.outputs, lesson.targets.T, design.outputs(fit).T, strict=True):
+                    shares = expit(sigmoids[0, output] * old + sigmoids[1, output])
+                    sigmoids[:, output] = _matching_sigmoid(new, shares, lesson.weight / lesson.emphasis)
+            return fit.coefficients.ravel()
+
+        values = np.concatenate(parallel_map(solve, parts, self._threads))
+        outputs = np.concatenate([np.tile(lesson.outputs, len(members)) for lesson, members in parts])
+        columns = np.concatenate([np.repeat(members, len(lesson.outputs)) for lesson, members in parts])
+        coefficients = csr_array((values, (outputs, columns)), (len(intercepts), self.size))
+        exact = Expansion(teacher.kernel, as_matrix(self._vectors), coefficients, intercepts)
+        spread = min(1.0, max(float(lesson.targets.std()) for lesson, _ in parts))
+        expansion = smallest_expansion(exact, np.zeros(teacher.width), _SCORE_TOLERANCE * spread, self._threads)
+        decision = changed(decision, slopes=tuple(sigmoids[0].tolist()), offsets=tuple(sigmoids[1].tolist()))
+        return replace(self.teacher, expansion=expansion, decision=decision)
+
+    def _parts(self, owners: Indexes, thoroughness: float = 1) -> list[tuple[Lesson, Indexes]]:
+        """Each lesson, cut down to a fresh sample of its rows, with the vectors that may feed it."""
+        lessons, parts = self._course.lessons, []
+        for lesson in lessons:
+            members = np.flatnonzero(np.isin(owners, lesson.owners))
+            wanted = thoroughness * (_FEWEST_ROWS / math.sqrt(len(lessons)) + _ROWS_PER_VECTOR * len(members))
+            count = min(wanted, max(_MOST_KERNEL_VALUES / (1 + len(members)), 4 * len(members)))
+            parts.append((lesson.drawn(int(count), self._random), members))
+        return parts
+
+    def _affordable_moves(self, parts: list[tuple[Lesson, Indexes]]) -> int:
+        """0 if moving gains nothing, or would fill sparse vectors until they outweigh the teacher's."""
+        features, originals = self._course.features, self.teacher.expansion.vectors
+        fills = not is_dense(originals) and self.size * originals.shape[1] > originals.nnz
+        if fills or self._bench.kernel.name == "linear":
+            return 0
+        terms = features.shape[1] if is_dense(features) else 8 * features.nnz / features.shape[0]
+        work = sum(
+            len(lesson.rows) * len(members) * (100 + terms + len(members) / 2) + 1e7 for lesson, members in parts
+        )
+        return int(min(_MOST_MOVES, _WORK_FOR_MOVES / work))
+
+    def _error(self, parts: list[tuple[Lesson, Indexes]], positions: Doubles) -> tuple[float, Doubles, Doubles]:
+        """The lessons' summed error, its gradient, and each vector's influence."""
+        prepared = self._bench.prepared(positions)
+
+        def assess(part: tuple[Lesson, Indexes]) -> tuple[Fit, Doubles]:
+            lesson, members = part
+            design = Design(self._bench, lesson, prepared, members)
+            fit = design.fit()
+            return fit, design.gradient(fit, positions[members])
+
+        error, gradient, influence = 0.0, np.zeros_like(positions), np.zeros(self.size)
+        for (_, members), (fit, pull) in zip(parts, parallel_map(assess, parts, self._threads), strict=True):
+            error += fit.error
+            gradient[members] += pull
+            influence[members] += fit.influence
+        return error, gradient, influence
+
+
+def _matching_sigmoid(scores: Doubles, shares: Doubles, weight: Doubles) -> tuple[float, float]:
+    """The sigmoid of the new scores that is closest in cross-entropy to the teacher's probabilities."""
+    weight = weight * (1e6 / weight.sum())  # These are not noisy labels, so Platt's softening should vanish.
+    signs = np.repeat([1.0, -1.0], len(scores))
+    return fit_sigmoid(np.tile(scores, 2), signs, np.concatenate([weight * shares, weight * (1 - shares)]))
