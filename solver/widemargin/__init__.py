@@ -11,9 +11,15 @@ if TYPE_CHECKING:
     from widemargin.errors import ModelFileError as ModelFileError
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.kernel_classifiers import LSSVC as LSSVC
+    from widemargin.estimators.kernel_classifiers import KernelLogisticRegression as KernelLogisticRegression
+    from widemargin.estimators.linear import LinearSVC as LinearSVC
+    from widemargin.estimators.linear import LinearSVR as LinearSVR
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
+    from widemargin.estimators.perceptron import Perceptron as Perceptron
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
+    from widemargin.estimators.ridge import KernelRidge as KernelRidge
     from widemargin.model.model import Model as Model
     from widemargin.model.model import load as load
 
@@ -23,6 +29,12 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
+    "KernelRidge": "estimators.ridge",
+    "LSSVC": "estimators.kernel_classifiers",
+    "KernelLogisticRegression": "estimators.kernel_classifiers",
+    "Perceptron": "estimators.perceptron",
+    "LinearSVC": "estimators.linear",
+    "LinearSVR": "estimators.linear",
     "InputError": "errors",
     "ModelFileError": "errors",
     "Model": "model.model",

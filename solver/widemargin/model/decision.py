@@ -14,7 +14,8 @@ from widemargin.model.voting import couple, tally_votes
 
 class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
     """Two classes have one output, and the second class wins unless it is negative. More classes have one output for
-    each pair. A novelty model has the classes −1 and 1, and a row is 1, familiar, if its output is positive.
+    each pair, or one for each class. A novelty model has the classes −1 and 1, and a row is 1, familiar, if its output
+    is positive. A regression model has one output for each target.
     """
 
     task: Literal["classification", "regression", "novelty"]
@@ -22,21 +23,31 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
     break_ties: bool = False
     pair_scores: bool = False
     """Whether `scores` gives the outputs of the pairs, rather than one score for each class."""
-    probability: Literal["sigmoid", "coupled"] | None = None
-    """How each output's sigmoid becomes class probabilities: as it is (two classes only), or by pairwise coupling."""
+    probability: Literal["sigmoid", "coupled", "softmax"] | None = None
+    """One output's sigmoid (two classes only), the pairs' sigmoids coupled, or the softmax of the classes' outputs."""
     slopes: tuple[float, ...] = ()
     offsets: tuple[float, ...] = ()
     """1 / (1 + exp(−slope f − offset)) is the probability of the class that a positive f favours."""
     label_by: Literal["score", "probability"] = "score"
     target_shift: float = 0.0
     target_scale: float = 1.0
+    per_class: bool = False
+    """Whether each of three or more classes has an output of its own, and the largest wins."""
+    target_count: int = 1
 
     def __post_init__(self) -> None:
         count = len(self.classes)
         if not {"classification": count >= 2, "regression": count == 0, "novelty": count == 2}[self.task]:
             raise ValueError(f"a {self.task} model cannot have {count} classes")
-        if not len(self.slopes) == len(self.offsets) == (self.output_count if self.probability else 0):
-            raise ValueError("probabilities need one sigmoid for each output")
+        if self.target_count < 1 or (count and self.target_count > 1):
+            raise ValueError(f"a {self.task} model cannot have {self.target_count} targets")
+        if self.per_class and (count < 3 or self.break_ties or self.pair_scores):
+            raise ValueError("one output for each class needs three classes or more, and no rule for pairs")
+        if self.probability and self.per_class != (self.probability == "softmax"):
+            raise ValueError("probabilities are a softmax if, and only if, each class has an output")
+        sigmoid_count = self.output_count if self.probability and not self.per_class else 0
+        if not len(self.slopes) == len(self.offsets) == sigmoid_count:
+            raise ValueError("probabilities need one sigmoid for each output, and a softmax needs none")
         if self.probability and (not count or (self.probability == "sigmoid" and count != 2)):
             raise ValueError(f"{self.probability} probabilities do not suit {count} classes")
         if self.label_by == "probability" and not self.probability:
@@ -46,7 +57,9 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
 
     @property
     def output_count(self) -> int:
-        return max(1, math.comb(len(self.classes), 2))
+        if self.task == "regression":
+            return self.target_count
+        return len(self.classes) if self.per_class else math.comb(len(self.classes), 2)
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -61,18 +74,23 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
         if self.label_by == "probability":
             return self.probabilities(outputs).argmax(axis=1)
         if len(self.classes) > 2:
-            return tally_votes(outputs, len(self.classes), self.break_ties).argmax(axis=1)
+            votes = outputs if self.per_class else tally_votes(outputs, len(self.classes), self.break_ties)
+            return votes.argmax(axis=1)
         return (outputs[:, 0] > 0 if self.task == "novelty" else outputs[:, 0] >= 0).astype(np.int64)
 
     def scores(self, outputs: Doubles) -> Doubles:
         """scikit-learn's `decision_function`; for regression, the prediction."""
         if self.task == "regression":
-            return outputs[:, 0] * self.target_scale + self.target_shift
+            return (outputs[:, 0] if self.target_count == 1 else outputs) * self.target_scale + self.target_shift
         if len(self.classes) == 2:
             return outputs[:, 0]
-        return outputs if self.pair_scores else tally_votes(outputs, len(self.classes), True)
+        return outputs if self.pair_scores or self.per_class else tally_votes(outputs, len(self.classes), True)
 
     def probabilities(self, outputs: Doubles) -> Doubles:
+        if self.per_class:
+            odds: Doubles = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+            odds /= odds.sum(axis=1, keepdims=True)
+            return odds
         slopes, offsets = self._sigmoids
         logits = outputs * slopes + offsets
         if len(self.classes) == 2:
@@ -81,7 +99,14 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
         return couple(shares, len(self.classes)) if self.probability == "coupled" else shares
 
     def margins(self, outputs: Doubles, positions: Indexes) -> Doubles:
-        """Each row's functional margin y f, were its class `classes[position]`: the least over that class's pairs."""
+        """Each row's functional margin y f, were its class `classes[position]`: the least over that class's pairs.
+
+        With one output for each class, it is half the lead over the best rival, so 1 for outputs of 1 and −1.
+        """
+        if self.per_class:
+            own = np.arange(len(self.classes)) == positions[:, None]
+            lead: Doubles = outputs[own] - np.where(own, -np.inf, outputs).max(axis=1)
+            return lead / 2
         if len(self.classes) == 2:
             return np.where(positions == 1, outputs[:, 0], -outputs[:, 0])
         pairs, signs = self._pairs_of_class

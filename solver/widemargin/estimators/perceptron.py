@@ -1,0 +1,78 @@
+"""The perceptron, as a baseline."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from widemargin.estimators.base import POSITIVE
+from widemargin.estimators.relatives import RelativeClassifier
+from widemargin.formulations.canonical import Examples
+from widemargin.formulations.fitted import Fitted
+from widemargin.formulations.linear import LinearProblem, perceptron
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.threads import thread_count
+from widemargin.optimize.perceptron import Schedule
+
+_COUNT = [Interval(Integral, 1, None, closed="left")]
+_FEWEST_IDLE_PASSES = 10
+_IDLE_VISITS = 1_000_000
+
+
+class Perceptron(RelativeClassifier):
+    """Rosenblatt's perceptron, for each class against the rest. `separated_` says whether it ended with no mistake.
+
+    It gives up after `n_iter_no_change` passes without a new record for the fewest mistakes. By default that is ten
+    passes or a million rows, whichever is more, since small data can afford to look for a narrow margin.
+    """
+
+    kind = "perceptron"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{name: rule for name, rule in RelativeClassifier._parameter_constraints.items() if name != "tol"},
+        "fit_intercept": ["boolean"],
+        "max_iter": _COUNT,
+        "n_iter_no_change": [*_COUNT, None],
+        "shuffle": ["boolean"],
+        "eta0": POSITIVE,
+        "random_state": ["random_state"],
+    }
+    _recorded = ("eta0", "fit_intercept", "max_iter")
+    fit_intercept: bool
+    n_iter_no_change: int | None
+    shuffle: bool
+    eta0: float
+    random_state: Any
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        n_iter_no_change: int | None = None,
+        shuffle: bool = True,
+        eta0: float = 1.0,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _solve(self, examples: Examples) -> Fitted:
+        costs = float(self.eta0) * examples.weight * self.class_weight_[examples.target.astype(int)]
+        patience = self.n_iter_no_change or max(_FEWEST_IDLE_PASSES, _IDLE_VISITS // len(costs))
+        seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1)) if self.shuffle else None
+        problem, schedule = LinearProblem(examples, costs, self.fit_intercept), Schedule(self.max_iter, patience, seed)
+        fitted = perceptron(problem, len(self.classes_), schedule, thread_count(self.n_jobs))
+        self._wrong_share = max(outcome.objective for outcome in fitted.outcomes)
+        self.separated_ = self._wrong_share == 0
+        return fitted
+
+    def _parameters(self, kernel: Kernel) -> dict[str, Any]:
+        return {**super()._parameters(kernel), "separated": self.separated_}
+
+    def _warning(self) -> str | None:
+        if self.separated_:
+            return None
+        where = f"{100 * self._wrong_share:.3g}% of the rows are on the wrong side after {self.n_iter_} passes"
+        return f"The perceptron did not separate the data: {where}. The classes may overlap; LinearSVC allows for that."

@@ -1,0 +1,216 @@
+"""The rows of a linear model, each with a constant as its last feature, and the passes that solvers make over them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from widemargin.errors import InputError
+from widemargin.kernels.compiler import by_first_argument, compiled_sums
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, to_dense
+from widemargin.kernels.threads import parallel_map
+from widemargin.optimize.blocks import spans, summed, weighted_square
+from widemargin.optimize.losses import Curvature
+
+_VALUES_PER_SPAN = 1 << 19
+_LARGEST_SQUARED_NORM = 1e150
+
+
+class _DenseRows(NamedTuple):
+    values: Floats
+    constant: float
+
+
+class _SparseRows(NamedTuple):
+    starts: NDArray[np.uint64]
+    columns: NDArray[np.uint32]
+    values: Floats
+    constant: float
+
+
+Rows: TypeAlias = _DenseRows | _SparseRows
+
+
+def _dense_dot(rows: _DenseRows, row: int, vector: Doubles) -> float:
+    total = 0.0
+    for column in range(rows.values.shape[1]):
+        total += rows.values[row, column] * vector[column]
+    return total + rows.constant * vector[-1]  # type: ignore[no-any-return]
+
+
+def _sparse_dot(rows: _SparseRows, row: int, vector: Doubles) -> float:
+    total = 0.0
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        total += rows.values[entry] * vector[rows.columns[entry]]
+    return total + rows.constant * vector[-1]  # type: ignore[no-any-return]
+
+
+def _dense_add(rows: _DenseRows, row: int, factor: float, vector: Doubles) -> None:
+    for column in range(rows.values.shape[1]):
+        vector[column] += factor * rows.values[row, column]
+    vector[-1] += factor * rows.constant
+
+
+def _sparse_add(rows: _SparseRows, row: int, factor: float, vector: Doubles) -> None:
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        vector[rows.columns[entry]] += factor * rows.values[entry]
+    vector[-1] += factor * rows.constant
+
+
+def _dense_squares(rows: _DenseRows, row: int, factor: float, vector: Doubles) -> float:
+    total = 0.0
+    for column in range(rows.values.shape[1]):
+        square = np.float64(rows.values[row, column]) * rows.values[row, column]
+        vector[column] += factor * square
+        total += square
+    return total
+
+
+def _sparse_squares(rows: _SparseRows, row: int, factor: float, vector: Doubles) -> float:
+    total = 0.0
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        square = np.float64(rows.values[entry]) * rows.values[entry]
+        vector[rows.columns[entry]] += factor * square
+        total += square
+    return total
+
+
+row_dot = by_first_argument({_DenseRows: _dense_dot, _SparseRows: _sparse_dot})
+add_row = by_first_argument({_DenseRows: _dense_add, _SparseRows: _sparse_add})
+_add_squares = by_first_argument({_DenseRows: _dense_squares, _SparseRows: _sparse_squares})
+
+
+@compiled_sums
+def _project(rows: Rows, first: int, vector: Doubles, out: Doubles) -> None:
+    for place in range(len(out)):
+        out[place] = row_dot(rows, first + place, vector)
+
+
+@compiled_sums
+def _combine(rows: Rows, first: int, factors: Doubles, vector: Doubles, out: Doubles) -> None:
+    """out += Σ factor · row, each times row · vector unless the vector is empty. Rows with no factor are not read."""
+    for place in range(len(factors)):
+        if factors[place]:
+            score = row_dot(rows, first + place, vector) if len(vector) else 1.0
+            add_row(rows, first + place, factors[place] * score, out)
+
+
+@compiled_sums
+def _measure(rows: Rows, first: int, factors: Doubles, column_squares: Doubles, norms: Doubles) -> None:
+    for place in range(len(factors)):
+        if factors[place]:
+            norms[place] = _add_squares(rows, first + place, factors[place], column_squares) + rows.constant**2
+            column_squares[-1] += factors[place] * rows.constant**2
+
+
+class Design:
+    """The rows matrix[index]. Threads take fixed spans of rows, so their number changes no sum."""
+
+    def __init__(self, matrix: Matrix, index: Indexes, constant: float, threads: int, centred: bool = False) -> None:
+        self.threads, self.constant, self._feature_count = threads, float(constant), matrix.shape[1]
+        self._used: Indexes | None = None
+        self._centre = np.zeros(0)
+        self.rows: Rows
+        if is_dense(matrix):
+            matrix = matrix.take(index, axis=0)
+            if centred:
+                self._centre = matrix.mean(axis=0, dtype=np.float64)
+                matrix = matrix - self._centre
+            self.rows = _DenseRows(matrix, self.constant)
+        else:
+            matrix = matrix if np.array_equal(index, np.arange(matrix.shape[0])) else matrix[index]
+            if matrix.shape[1] > max(1, matrix.nnz):  # Memory follows the non-zeros, not the width.
+                self._used, columns = np.unique(matrix.indices, return_inverse=True)
+                matrix = csr_array((matrix.data, columns, matrix.indptr), (len(index), len(self._used)))
+            starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+            self.rows = _SparseRows(starts, columns, read_only(matrix.data), self.constant)
+        self.matrix, self.size, self.width = matrix, len(index), matrix.shape[1] + 1
+        self.value_count = matrix.size + self.size
+        span_count = -(-self.value_count // max(_VALUES_PER_SPAN, 16 * self.width))
+        self._spans = spans(self.size, -(-self.size // span_count))
+        self.norms = np.empty(self.size)
+        """Each row's squared length."""
+        self.column_squares = self._squares(np.ones(self.size), self.norms)
+        if not self.norms.max() < _LARGEST_SQUARED_NORM:
+            raise InputError("the features are so large that their squares overflow; scale them first")
+
+    @cached_property
+    def _blocks(self) -> dict[int, Matrix]:
+        """Each span's rows, for products with several outputs, where BLAS and SciPy are fastest."""
+        return {span.start: self.matrix[span] for span in self._spans}
+
+    def scores(self, point: Doubles) -> Doubles:
+        out = np.zeros((self.size, point.shape[1]))
+
+        def fill(span: slice) -> None:
+            if point.shape[1] == 1:
+                _project(self.rows, span.start, point.ravel(), out[span].ravel())
+            else:
+                out[span] = self._block_scores(span, point)
+
+        if point.any():
+            parallel_map(fill, self._spans, self.threads)
+        return out
+
+    def combine(self, factors: Doubles) -> Doubles:
+        """Σ factor · row, for each column of factors."""
+        if factors.shape[1] == 1:
+            return self._combine_one(factors.ravel(), np.empty(0))
+        return self._sum(lambda span: self._block_sum(span, factors[span]), factors.shape[1])
+
+    def curve(self, curvature: Curvature, point: Doubles) -> Doubles:
+        """combine(curvature.times(scores(point))), in one pass."""
+        if point.shape[1] == 1:
+            return self._combine_one(curvature.scale, point.ravel())
+        return self._sum(
+            lambda span: self._block_sum(span, curvature.times(self._block_scores(span, point), span)), point.shape[1]
+        )
+
+    def square(self, weight: Doubles) -> Doubles:
+        """Σ weight · row rowᵀ."""
+
+        def rows_of(rows: Indexes) -> Doubles:
+            out = np.empty((len(rows), self.width))
+            out[:, :-1], out[:, -1] = to_dense(self.matrix[rows]), self.constant
+            return out
+
+        return weighted_square(rows_of, weight, self.width, self.threads)
+
+    def square_diagonal(self, weight: Doubles) -> Doubles:
+        return self._squares(np.ascontiguousarray(weight), np.empty(self.size))
+
+    def model(self, point: Doubles) -> tuple[Matrix, Doubles]:
+        """A point as outputs × features weights and as intercepts, for the caller's rows."""
+        weights, intercepts = point[:-1].T, self.constant * point[-1]
+        if self._used is None:
+            return weights, intercepts - weights @ self._centre if len(self._centre) else intercepts
+        packed = csr_array(weights)
+        parts = packed.data, self._used[packed.indices], packed.indptr
+        return csr_array(parts, (len(weights), self._feature_count)), intercepts
+
+    def _sum(self, term: Any, outputs: int) -> Doubles:
+        return summed(term, self._spans, np.zeros((self.width, outputs)), self.threads)
+
+    def _combine_one(self, factors: Doubles, vector: Doubles) -> Doubles:
+        def term(span: slice) -> Doubles:
+            out = np.zeros(self.width)
+            _combine(self.rows, span.start, factors[span], vector, out)
+            return out[:, None]
+
+        return self._sum(term, 1)
+
+    def _squares(self, factors: Doubles, norms: Doubles) -> Doubles:
+        def term(span: slice) -> Doubles:
+            out = np.zeros(self.width)
+            _measure(self.rows, span.start, factors[span], out, norms[span])
+            return out[:, None]
+
+        return self._sum(term, 1)[:, 0]
+
+    def _block_scores(self, span: slice, point: Doubles) -> Doubles:
+        return self._blocks[span.start] @ point[:-1] + self.constant * point[-1]  # type: ignore[no-any-return]
+
+    def _block_sum(self, span: slice, factors: Doubles) -> Doubles:
+        return np.vstack([self._blocks[span.start].T @ factors, self.constant * factors.sum(axis=0)])
