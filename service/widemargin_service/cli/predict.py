@@ -47,13 +47,16 @@ def predict(
     from widemargin.model.model import Wanted, load
 
     loaded, tally = load(model), Tally()
+    notes: list[str] = []
     if out is not None and out.is_file() and any(path.exists() and out.samefile(path) for path in (model, data)):
         raise InputError(f"--out {out} would overwrite one of the inputs")
-    batches = read_batches(loaded, data, reading.options(), id_column, tally)
+    batches = read_batches(loaded, data, reading.options(), id_column, tally, notes)
     with _destination(out) as stream:
         write_predictions(loaded, batches, stream, Wanted(scores, probabilities), id_column, thread_count(None))
     if tally.filled or tally.unseen:
-        print(f"note: missing values filled: {tally.filled:,}; unseen categories: {tally.unseen:,}", file=sys.stderr)
+        notes.append(f"missing values filled: {tally.filled:,}; unseen categories: {tally.unseen:,}")
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
 
 
 def _destination(out: Path | None) -> AbstractContextManager[BinaryIO]:

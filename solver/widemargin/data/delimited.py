@@ -16,8 +16,7 @@ from widemargin.data.table import SEPARATOR, Style
 from widemargin.errors import InputError
 from widemargin.model.schema import Schema, shown
 
-_SAMPLE_ROWS = 500
-_SAMPLE_CHARACTERS = 1 << 20
+_FEWEST_SAMPLE_LINES, _MOST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 20, 500, 1 << 16
 _BLANK_LINE = re.compile(r"^\n", re.MULTILINE)
 _SPARE_COLUMNS = 4
 
@@ -25,13 +24,13 @@ _SPARE_COLUMNS = 4
 @contextmanager
 def open_delimited(source: Source, schema: Schema | None) -> Iterator[Records]:
     options, local = source.options, source.scratch_file("data.csv")
-    longest = 0
+    longest = line_count = 0
     with local.open("w", encoding="utf-8", newline="") as copy:
         for block in source.blocks():  # DuckDB skips an empty line unseen. With a space on it, it can be counted.
             copy.write(_BLANK_LINE.sub(" \n", block) if block[0] == "\n" or "\n\n" in block else block)
-            longest = max(longest, len(block))
+            longest, line_count = max(longest, len(block)), line_count + block.count("\n")
     with local.open(encoding="utf-8", newline="\n") as copy:
-        lines = copy.readlines(_SAMPLE_CHARACTERS)[:_SAMPLE_ROWS]
+        lines = [*islice(copy, _FEWEST_SAMPLE_LINES), *copy.readlines(_SAMPLE_CHARACTERS)][:_MOST_SAMPLE_LINES]
     with connection(source.path, local) as database:
         delimiter, quote, escape = _dialect(database, local, lines, options.separator, longest)
         room = max(line.count(delimiter) for line in lines) + _SPARE_COLUMNS
@@ -43,8 +42,8 @@ def open_delimited(source: Source, schema: Schema | None) -> Iterator[Records]:
             delim = {_text(delimiter)}, quote = {_text(quote)}, escape = {_text(escape)}, new_line = '\\n',
             nullstr = {_text("" if delimiter == " " else SEPARATOR)}, allow_quoted_nulls = false, comment = '',
             {_sizes(longest)}, columns = {dict.fromkeys(cells, "VARCHAR")})"""
-        records = _numbered(joined_rows(database, cells, reader, local))
-        sample = list(islice(records, max(2, len(lines))))
+        records = _numbered(joined_rows(database, cells, reader, local), line_count, source.path)
+        sample = list(islice(records, len(lines)))
         rows = [[cell.strip() for cell in row.split(SEPARATOR)] for _, row in sample]
         try:
             titles, header, width = Surveyor(options.header, options.missing, schema).layout(rows or [[""]])
@@ -75,13 +74,13 @@ def _dialect(
     delimiter = delimiter or _overlooked_delimiter([line for line in lines if line.strip()][-20:])
     given = f", delim = {_text(delimiter)}" if delimiter else ""
     query = f"""SELECT Delimiter, Quote, Escape FROM sniff_csv(?, header = false, all_varchar = true, comment = '',
-        null_padding = true, parallel = false, {_sizes(longest)}{given})"""
+        null_padding = true, parallel = false, sample_size = {len(lines) + 1}, {_sizes(longest)}{given})"""
     try:
         found, quote, escape = database.execute(query, [str(local)]).fetchall()[0]
     except duckdb.InvalidInputException:  # No dialect fits. Reading with the likeliest one says where the fault is.
         found, quote, escape = max(",;\t|", key="".join(lines).count), "", ""
-    # Quotes may first appear after the rows that were sampled.
-    quote = "'" if quote == "'" else '"'
+    # Quotes may first appear after the rows that were sampled, and apostrophes on different lines are not a pair.
+    quote = "'" if quote == "'" and not any(line.count("'") % 2 for line in lines) else '"'
     return delimiter or found, quote, escape if escape == "\\" else quote
 
 
@@ -97,13 +96,22 @@ def _overlooked_delimiter(lines: list[str]) -> str | None:
     return " " if is_spaced and not re.search(r"[,;\t|]", text) else None
 
 
-def _numbered(rows: Iterator[str]) -> Iterator[Record]:
-    """Each row with the line that it starts on, but for blank lines."""
-    line = 1
+def _numbered(rows: Iterator[str], line_count: int, path: str) -> Iterator[Record]:
+    """Each row with the line that it starts on, but for blank lines.
+
+    At a quote that is never closed, DuckDB ends the row and the file without a word. So every line is accounted for,
+    and each row is held back until the next one shows that it was whole.
+    """
+    line, held = 1, None
     for row in rows:
-        if not row.isspace() or SEPARATOR in row:
-            yield line, row
+        if held:
+            yield held
+        held = None if row.isspace() and SEPARATOR not in row else (line, row)
         line += 1 + row.count("\n")
+    if line <= line_count:
+        raise InputError(f"{path}, line {held[0] if held else line}: a quote is opened and never closed")
+    if held:
+        yield held
 
 
 def _even(records: Iterator[Record], width: int, header: str | None, path: str, delimiter: str) -> Iterator[Record]:

@@ -19,7 +19,7 @@ def connection(path: str, local: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     try:
         with duckdb.connect(config={**settings, "temp_directory": str(local.parent)}) as database:
-            database.execute("SET enable_progress_bar = false")
+            database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
             yield database
     except duckdb.Error as error:
         raise InputError(f"{path} cannot be read: {_reason(str(error).replace(str(local), path))}") from None
@@ -29,7 +29,7 @@ def _reason(message: str) -> str:
     """The first sentences of DuckDB's message, without the options that it suggests, which are not ours."""
     head = re.split(r"Possible (?:fixes|Solution)|\n\s*\n|Try ", message.rpartition(" Error: ")[2])[0]
     head = re.sub(r"(?s)Original Line:.*\n(?=.)", "", head.strip())
-    return " ".join(head.split())[:300].replace("CSV Error on Line:", "in row")
+    return " ".join(head.split())[:300].replace("CSV Error on Line:", "line")
 
 
 def quoted(name: str) -> str:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from widemargin.data.table import Table
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.model.cells import UNSEEN, Vocabulary
-from widemargin.model.schema import folded, listed
-from widemargin.model.spelling import NEVER_LABELS, number_text
+from widemargin.model.schema import folded, listed, shown
+from widemargin.model.spelling import NEVER_LABELS, number_text, word_key
 
 Label: TypeAlias = str | bool | int | float
 
@@ -40,7 +40,7 @@ def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool)
     """
     words, codes = table.spellings(column)
     word_values = values[np.unique(codes, return_index=True)[1]].tolist()
-    exact = [int(w) if w.isascii() and w.isdecimal() else v for w, v in zip(words, word_values, strict=True)]
+    exact = [int(w) if w.isdecimal() and len(w) < 40 else v for w, v in zip(words, word_values, strict=True)]
     spelling: dict[float, str] = {}
     for _, word, number in sorted(zip((-np.bincount(codes)).tolist(), words, exact, strict=True)):
         spelling.setdefault(number, word)
@@ -57,11 +57,26 @@ def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool)
     return list(written) if keep_text else wholes, positions
 
 
-def text_classes(table: Table, column: int) -> tuple[list[Label], Indexes]:
+def merged_spellings(words: Sequence[str], codes: Indexes) -> list[str]:
+    """Each word as the commonest spelling of it. In short codes, such as the genotypes Aa and AA, case matters."""
+    keys = [word if len(key := word_key(word)) <= 2 and key != "no" else key for word in words]
+    commonest: dict[str, str] = {}
+    for _, word, key in sorted(zip((-np.bincount(codes)).tolist(), words, keys, strict=True)):
+        commonest.setdefault(key, word)
+    return [commonest[key] for key in keys]
+
+
+def respellings(written: Sequence[str], read: Sequence[str]) -> str:
+    """For a note: the first few words that were read as others."""
+    return ", ".join([f"{shown(a)} as {shown(b)}" for a, b in zip(written, read, strict=True) if a != b][:5])
+
+
+def text_classes(table: Table, column: int) -> tuple[list[Label], Indexes, str]:
+    """Sorted classes, each row's position among them, and the `respellings`."""
     words, codes = table.spellings(column)
-    classes = sorted(words)
-    places = {word: position for position, word in enumerate(classes)}
-    return list(classes), np.array([places[word] for word in words], np.int64)[codes]
+    merged = merged_spellings(words, codes)
+    classes, places = np.unique(np.array(merged, object), return_inverse=True)
+    return classes.tolist(), places[codes], respellings(words, merged)
 
 
 class Matched(NamedTuple):
@@ -76,16 +91,15 @@ def match_classes(table: Table, column: int, classes: Sequence[Label]) -> Matche
     vocabulary = Vocabulary(list(map(str, classes)))
     words, codes = table.spellings(column)
     values = table.numbers(column).values[np.unique(codes, return_index=True)[1]]
-    places, respelled = [], []
+    places, read = [], []
     for word, value in zip(words, values, strict=True):
-        number = [] if math.isnan(value) else [number_text(value)]
-        tried = (vocabulary.position(text) for text in (word, *number, word.removesuffix("."), f"{word}."))
-        places.append(int(next((place for place in tried if place != UNSEEN), UNSEEN)))
-        if places[-1] != UNSEEN and not number and word != vocabulary.words[places[-1]]:
-            respelled.append(f"{word!r} as {vocabulary.words[places[-1]]!r}")
+        is_word = math.isnan(value)
+        places.append(int(vocabulary.position(word if is_word or abs(value) >= 2**53 else number_text(value))))
+        places[-1] = int(vocabulary.exact.get(word, places[-1]))
+        read.append(vocabulary.words[places[-1]] if is_word and places[-1] != UNSEEN else word)
     positions = np.array(places, np.int64)[codes]
     unseen = dict(Counter(words[code] for code in codes[positions < 0]).most_common())
-    notes = [f"{table.style.path}: read the label {', '.join(respelled[:10])}"] if respelled else []
+    notes = [f"{table.style.path}: read the label {changes}"] if (changes := respellings(words, read)) else []
     if unseen:
         rows = f"{sum(unseen.values()):,} of {len(table):,} rows"
         notes.append(f"{table.style.path}: {rows} have a label that training never saw: {listed(list(unseen), 10)}")

@@ -28,7 +28,7 @@ class Surveyor:
         self._header, self._missing = header, missing_words(missing)
         columns = schema.columns if schema else ()
         self._categories = {word for column in columns for word in column.categories}
-        self._names = [column.name for column in columns]
+        self._names = [column.name for column in columns if schema and not schema.is_numbered]
 
     def layout(self, rows: Sequence[Row]) -> Layout:
         lengths = Counter(len(row) for row in rows if any(row))
@@ -36,14 +36,11 @@ class Surveyor:
         titles = next((count for count, row in enumerate(rows) if not self._may_be_title(row, width)), 0)
         body = [row for row in rows[titles:] if len(row) == width and any(row)]
         first = rows[titles]
-        if self._is_header(first, body[1:] if len(first) == width else body):
-            return Layout(titles, [*first, *[""] * (width - len(first))][: max(width, _used_length(first))], width)
-        above = rows[titles - 1] if titles else []
-        if self._header is not False and _used_length(above) > max(1, width / 2):
-            if len(above) != width - 1:
-                raise InputError(f"its header has {len(above)} names, but its rows have {width} cells")
-            # Either each row ends in a delimiter, or begins with a row name as R writes them.
-            return Layout(titles - 1, ["", *above] if any(row[-1] for row in body) else [*above, ""], width)
+        has_header = self._is_header(first, body[1:] if len(first) == width else body)
+        if self._header is not False and not has_header and titles and _is_names(rows[titles - 1], width):
+            titles, has_header = titles - 1, True
+        if has_header if self._header is None else self._header:
+            return Layout(titles, _aligned(rows[titles], width, body), width)
         # With no header under it, a full row may be data with gaps.
         is_data = (len(row) == width and row[0][:1] != "#" and not self._is_alone(row, body) for row in rows[:titles])
         return Layout(next((count for count, found in enumerate(is_data) if found), titles), None, width)
@@ -67,27 +64,30 @@ class Surveyor:
 
     def _has_model_names(self, row: Row) -> bool:
         header = Header(row)
-        found = [name for name in self._names if name in header and not readings(name)]
-        return len(found) > len(self._names) / 2
+        found = [name for name in self._names if name in header]
+        return len([name for name in found if not readings(name)]) > len(self._names) / 2 or found == self._names != []
 
     def _is_header(self, first: Row, body: Sequence[Row]) -> bool:
-        if self._header is not None or self._has_model_names(first):
-            return self._header is not False
+        if self._has_model_names(first):
+            return True
         if self._categories.intersection(first):
             return False
-        if _is_counting(first) and not any(map(_is_counting, body)) and (body or self._names):
-            return bool(body) or list(first[: len(self._names)]) == self._names
         if not body:
             return not self._categories and all(self._is_word(cell) for cell in first if cell)
         columns = list(zip(first, zip(*body, strict=True), strict=False))
         above_numbers = [top for top, cells in columns if self._is_numeric(cells[:_BODY_ROWS])]
         words = sum(map(self._is_word, above_numbers))
         numbers = [min(found.values()) for top in above_numbers if (found := readings(top))]
-        if words or numbers:  # Rising numbers beside a word are names too, such as years or wavelengths.
-            is_named = words or any(self._is_word(top) and _stands_out(top, cells) for top, cells in columns)
-            is_rising = len(numbers) > 2 + 5 * (not words) and all(a < b for a, b in pairwise(numbers))
-            return words >= len(numbers) or bool(is_named and is_rising)
-        return sum(top not in cells and self._is_word(top) for top, cells in columns) > 0.8 * len(columns)
+        if not (words or numbers):
+            return sum(top not in cells and self._is_word(top) for top, cells in columns) > 0.8 * len(columns)
+        if words >= len(numbers):
+            return True
+        # Rising numbers may be names too: years, wavelengths, or the 0, 1, 2, … that pandas writes.
+        has_name = words > 0 or any(self._is_word(top) and _stands_out(top, cells) for top, cells in columns)
+        if numbers == list(range(len(numbers))) and len(numbers) >= 2 and "0" in first:
+            is_unlike = len(body) >= 10 and not any(row[list(first).index("0")].isdecimal() for row in body)
+            return has_name or is_unlike or not first[0] or len(numbers) >= 8
+        return has_name and len(numbers) >= 8 and all(a < b for a, b in pairwise(numbers))
 
     def _is_numeric(self, cells: Sequence[str]) -> bool:
         return sum(map(bool, map(readings, cells))) > sum(map(self._is_word, cells))
@@ -101,11 +101,17 @@ def _stands_out(top: str, cells: Sequence[str]) -> bool:
     return top not in cells and len(set(cells)) <= len(cells) / 4
 
 
-def _is_counting(row: Row) -> bool:
-    """Whether a row is 0, 1, 2, … or 1, 2, 3, …, as programs name columns, perhaps beside a few words."""
-    numbers = [cell for cell in row if readings(cell)]
-    counts = (list(map(str, range(start, start + len(numbers)))) for start in (0, 1))
-    return len(numbers) >= 3 and len(numbers) > len(row) / 2 and numbers in counts
+def _is_names(row: Row, width: int) -> bool:
+    return len(row) != width and _used_length(row) > max(1, width / 2) and not row[0].startswith("#")
+
+
+def _aligned(header: Row, width: int, body: Sequence[Row]) -> list[str]:
+    """A header one name short is over rows that end in a delimiter, or that begin with a row name as R writes them."""
+    if len(header) == width - 1:
+        return ["", *header] if any(row[-1] for row in body) else [*header, ""]
+    if len(header) < width or _used_length(header) > width:
+        raise InputError(f"its header has {len(header)} names, but its rows have {width} cells")
+    return list(header[:width])
 
 
 def column_names(header: Row) -> list[str]:

@@ -17,7 +17,7 @@ from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 from widemargin.model.schema import MOST_FEATURES, shown
 
 _COLON, _HASH, _Q, _I, _D, _SEPARATOR_BYTE = f":#qid{SEPARATOR}".encode()
-_NUMBER = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _WORD = re.compile(rb"[^\x00- #]*")
 _ODD_SPACES = re.compile(r"[^\S\n]")
 

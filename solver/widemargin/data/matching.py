@@ -39,7 +39,7 @@ class Matching:
         try:
             self._id = None if id_column is None else Header(records.names).position(id_column)
             given = None if target is None else Header(records.names).position(target)
-            if self._is_by_name(records):
+            if records.has_header and inputs.schema.goes_by_name(records.names):
                 self._columns, usual = self._by_name(labelled and given is None)
             else:
                 self._columns, usual = self._by_position(records, given, labelled)
@@ -49,14 +49,6 @@ class Matching:
                 raise InputError(f"there is no target column{f' {name!r}' if name else ''}; name one with --target")
         except InputError as error:
             raise InputError(f"{style.path}: {error}") from None
-
-    def _is_by_name(self, records: Records) -> bool:
-        """Names are not demanded of a file if the model's own are mere positions."""
-        schema, header = self._inputs.schema, Header(records.names)
-        is_numbered = schema.file_columns == tuple(str(n + 1) for n in range(len(schema.file_columns)))
-        if schema.file_columns and is_numbered:
-            return records.has_header and "0" not in header and all(name in header for name in schema.names)
-        return records.has_header and bool(schema.columns)
 
     def _by_name(self, wants_target: bool) -> tuple[list[int], int]:
         schema, header = self._inputs.schema, Header(self._names)

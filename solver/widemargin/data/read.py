@@ -111,6 +111,7 @@ def read_test(
 ) -> TestSet:
     """A whole labelled file. `target` defaults to the model's, or else to the last column that it does not use."""
     tally, classes = Tally(), model.decision.classes
+    notes: list[str] = []
     with open_source(path, options) as source:
         if (form := _format_for(source, model)) == "libsvm":
             rows = libsvm.read_all(source)
@@ -122,12 +123,12 @@ def read_test(
             with _open_table(source, form, model.inputs.schema) as records:
                 matching = Matching(model.inputs, records, target=target, labelled=True)
                 (table,) = records.tables()
-            table, column = table.without_blank_rows(), matching.target
+            table, column, notes = table.without_blank_rows(), matching.target, list(records.notes)
             keep = has_label(table, column, classes)
             features = matching.features(table.where(keep), tally)
     if not len(table):
         raise InputError(f"{source.path} has no rows of data")
-    notes, table = _dropped_rows(table, column, keep), table.where(keep)
+    notes, table = notes + _dropped_rows(table, column, keep), table.where(keep)
     if model.decision.task == "regression":
         return TestSet(features, table.require_numbers(column, table.numbers(column)), {}, notes, tally)
     matched = match_classes(table, column, classes)
@@ -140,8 +141,9 @@ def read_batches(
     options: ReadOptions = _DEFAULTS,
     id_column: str | None = None,
     tally: Tally | None = None,
+    notes: list[str] | None = None,
 ) -> Iterator[Batch]:
-    """Every row of a file, in order and in bounded memory. Labels are not needed, and are ignored."""
+    """Every row of a file, in order and in bounded memory. Labels are ignored. Skipped titles are added to `notes`."""
     with open_source(path, options) as source:
         if (form := _format_for(source, model)) == "libsvm":
             if id_column is not None:
@@ -150,6 +152,8 @@ def read_batches(
             return
         with _open_table(source, form, model.inputs.schema) as records:
             matching = Matching(model.inputs, records, id_column=id_column)
+            if notes is not None:
+                notes += records.notes
             for table in records.tables(_BATCH_CHARACTERS):
                 # A row of empty cells is a spreadsheet's leftover, unless the file has nothing but the features.
                 if form == "delimited" and len(table.names) > model.inputs.schema.width:

@@ -26,7 +26,8 @@ LONGEST_LINE = 1 << 24
 _BLOCK = 1 << 20
 _OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]": bz2.open, rb"\xfd7zXZ": lzma.open}
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_PAIR = re.compile(r"(?:qid|[-+]?\d+):[^,;:]*")
+_LIBSVM_START = re.compile(r"(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s+)?(?:qid|-?\d+):|\S+\s+\d+:\S+\s+\d+:")
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 
 
@@ -51,19 +52,21 @@ class Source:
 
     def blocks(self) -> Iterator[str]:
         """The text in pieces of whole lines, each of which ends in a line feed."""
-        encoding = self.options.encoding or "utf-8"
+        encoding, line = self.options.encoding or "utf-8", 1
         try:
-            with io.TextIOWrapper(self._bytes(), encoding) as text:
+            with io.TextIOWrapper(self._bytes(), encoding, errors="surrogateescape") as text:
                 while block := text.read(_BLOCK):
-                    rest = "" if block.endswith("\n") else text.readline(LONGEST_LINE)
-                    if len(block) - block.rfind("\n") + len(rest) > LONGEST_LINE:
+                    block += "" if block.endswith("\n") else text.readline(LONGEST_LINE)
+                    if len(block) - block.rfind("\n", 0, -1) > LONGEST_LINE:
                         raise InputError(f"{self.path} has a line of over {LONGEST_LINE:,} characters, the limit")
-                    if "\0" in block:
+                    if ("\0" in block or not block.isascii()) and (undecoded := _UNDECODED.search(block)):
+                        line += block.count("\n", 0, undecoded.start())
                         raise UnicodeError
-                    yield (block + rest).replace("\ufeff", "").removesuffix("\n") + "\n"
+                    line += block.count("\n")
+                    yield block.replace("\ufeff", "").removesuffix("\n") + "\n"
         except UnicodeError:
-            fix = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
-            raise InputError(f"{self.path} is not {encoding} text; {fix}") from None
+            fix = "name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
+            raise InputError(f"{self.path}, line {line}: this is not {encoding} text; {fix}") from None
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.path} is damaged or truncated: {error}") from None
 
@@ -75,14 +78,15 @@ class Source:
         head = next((block for block in self.blocks() if not block.isspace()), "").lstrip()
         if not head:
             raise InputError(f"{self.path} is empty")
-        if re.match(r'(\[\s*)?\{\s*["}]', head):
+        if re.match(r'(\[\s*)?\{\s*["}]', head) or suffixes & {".json", ".jsonl", ".ndjson"}:
             return "json"
-        if self.options.delimiter or suffixes & {".csv", ".tsv"}:
-            return "delimited"
         rows = (line.partition("#")[0].strip() for line in head.split("\n"))
-        words = next((row for row in rows if row and not re.fullmatch(r"[-+.\deE]+", row)), "").split()
-        is_pairs = all(map(_PAIR.fullmatch, words[1:] or words)) if words else expect_libsvm
-        return "libsvm" if is_pairs or suffixes & _LIBSVM_SUFFIXES else "delimited"
+        row = next((row for row in rows if row and not re.fullmatch(r"[-+.\deE]+", row)), "")[:500]
+        if self.options.delimiter or (suffixes & {".csv", ".tsv"} and not re.fullmatch(r"[^,;\t ]+ [^,;\t]+", row)):
+            return "delimited"
+        # A table's row may begin with a time, as in 12:30,5.
+        is_pairs = _LIBSVM_START.match(row) and not re.match(r"\d+:\S*[,;:]|\d\d:\d\d\s+[^:]+$", row)
+        return "libsvm" if suffixes & _LIBSVM_SUFFIXES or (is_pairs if row else expect_libsvm) else "delimited"
 
     def _magic(self) -> bytes:
         with self._file.open("rb") as stream:

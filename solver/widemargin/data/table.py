@@ -33,7 +33,7 @@ class Style:
     decimal: str | None = None
     """The decimal mark, if the user or the format fixes it."""
     usual_decimal: str | None = None
-    """The mark to assume when the file shows neither."""
+    """The training file's mark, for a file to predict."""
     is_comma_separated: bool = False
     marks_seen: set[str] = field(default_factory=set)
 
@@ -44,7 +44,9 @@ class Style:
         # Among commas, a quoted "1,2" in another column is too weak a sign that 1.234 is a thousand.
         in_file = self.marks_seen - {","} if self.is_comma_separated else self.marks_seen
         marks = in_column or in_file
-        return min(marks) if len(marks) == 1 else None if marks or self.is_comma_separated else self.usual_decimal
+        if not marks and not self.is_comma_separated and self.usual_decimal == ",":
+            return ","
+        return min(marks) if len(marks) == 1 else None
 
 
 class Numbers(NamedTuple):
@@ -122,7 +124,7 @@ class Table:
         return Spellings(list(words), np.array(merged, np.int64)[codes])
 
     def numbers(self, column: int) -> Numbers:
-        """The compiled scan has read the plain cells. Each distinct other one is read here."""
+        """The compiled scan has read the plain cells. Each distinct other one is read here, once."""
         style, shapes, values = self.style, self._shapes[column], self._values[column].copy()
         others = (shapes == _OTHER).nonzero()[0]
         words, codes = self.spellings(column, others)
@@ -138,6 +140,10 @@ class Table:
         if mark is None:
             unclear = ["," in word and len(set(each.values())) > 1 for word, each in zip(words, found, strict=True)]
             is_ambiguous[others] = np.array(unclear, bool)[codes]
+        if not (in_column or style.decimal or style.usual_decimal or style.is_comma_separated):
+            # 1.360 beside 955, in a column with no other fractions, is as likely to be 1360.
+            fractions = shapes == (_OPEN_COMMA if mark == "," else _OPEN_POINT)
+            is_ambiguous |= fractions & (100 <= np.abs(values[shapes == _WHOLE]).max(initial=0) < 1000)
         if style.decimal:
             values[shapes == (_SURE_POINT if mark == "," else _SURE_COMMA)] = math.nan
 
@@ -156,11 +162,12 @@ class Table:
                 problem = f"{shown(cell)} is not a number when the decimal mark (--decimal) is {self.style.decimal!r}"
                 raise self.error(row, column, problem)
             fixes = f"correct it, or pass --missing if it means missing{other_fixes}"
+            fixes += "; if this row names the columns, pass --header" * (row == 0 and self.names[0] == "1")
             raise self.error(row, column, f"{shown(cell)} is not a finite number{more}; {fixes}")
         if numbers.is_ambiguous.any():
             row = int(numbers.is_ambiguous.argmax())
-            fix = "pass --decimal , for a decimal comma or --decimal . for thousands"
-            raise self.error(row, column, f"the comma in {shown(self.cell(row, column))} is ambiguous; {fix}")
+            fix = "name the decimal mark with --decimal . or --decimal ,"
+            raise self.error(row, column, f"{shown(self.cell(row, column))} may be a fraction or thousands; {fix}")
         return numbers.values
 
 

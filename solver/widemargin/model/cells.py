@@ -10,7 +10,7 @@ import numpy as np
 
 from widemargin.errors import InputError
 from widemargin.model.schema import folded, listed, shown
-from widemargin.model.spelling import number_text, spelled_number
+from widemargin.model.spelling import number_text, spelled_number, word_key
 
 UNSEEN = -1.0
 """The position of a category that training did not have."""
@@ -18,11 +18,11 @@ UNSEEN = -1.0
 
 def _loose_key(text: str) -> str:
     number = spelled_number(text)
-    return folded(text) if number is None else number_text(number)
+    return word_key(text) if number is None else number_text(number)
 
 
 class Vocabulary:
-    """Finds a word as it is written or, if only one fits, in another letter case or as the same number."""
+    """Finds a word as it is written or, if only one fits, by its `word_key` or as the same number."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = words

@@ -103,7 +103,7 @@ class Inputs:
             if hasattr(rows, "columns"):
                 return self.from_raw(self._reader.frame(rows), tally)
             if issparse(rows) and rows.ndim == 2:
-                return self._from_sparse(as_matrix(rows), tally)
+                return self._from_sparse(rows, tally, False)
             rows = np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got shape {list(rows.shape)}")
@@ -130,7 +130,7 @@ class Inputs:
 
     def from_raw(self, raw: Matrix, tally: Tally | None = None) -> Matrix:
         """Float64 rows that hold each category as its position, and NaN where missing. A dense `raw` is overwritten."""
-        return self._from_dense(raw, tally, True) if is_dense(raw) else self._from_sparse(as_matrix(raw), tally)
+        return (self._from_dense if is_dense(raw) else self._from_sparse)(raw, tally, True)
 
     def example_row(self) -> list[float] | dict[str, Any]:
         """A typical row, as `from_rows` takes it: by name for a table, and by index for wide data."""
@@ -168,7 +168,7 @@ class Inputs:
         if raw.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got {raw.shape[1]}")
         if self.scaled is not None:
-            return self._from_sparse(csr_array(raw), tally)
+            return self._from_sparse(csr_array(raw), tally, nan_is_missing)
         unusable, filled, unseen, out_of_range = fill_and_scale(raw, self._plan, self._markers, nan_is_missing)
         if unusable >= 0:
             row, position = divmod(unusable, raw.shape[1])
@@ -179,16 +179,17 @@ class Inputs:
             tally.out_of_range += out_of_range
         return one_hot(raw, self._plan[CATEGORY_COUNT], self.feature_count) if self._reader.categorical else raw
 
-    def _from_sparse(self, raw: Matrix, tally: Tally | None) -> Matrix:
+    def _from_sparse(self, raw: Matrix, tally: Tally | None, nan_is_missing: bool) -> Matrix:
         """Columns past the training width pass through unscaled, and count as distance from every vector."""
-        schema, (count, width) = self.schema, raw.shape
+        schema, (count, width), raw = self.schema, raw.shape, as_matrix(raw)
         if width != schema.width and schema.source != "sparse":
             raise InputError(f"expected rows of {schema.width} values, but got shape {list(raw.shape)}")
         if width < schema.width:
             raw = csr_array((raw.data, raw.indices, raw.indptr), (count, schema.width))
-        self._require_finite(raw, raw.data)
-        if self._reader.categorical:
-            return self.features(raw.toarray(), tally)
+        if self._reader.categorical or (self.fill is not None and width <= schema.width):
+            dense = raw.toarray()
+            return self.features(dense.tolist() if nan_is_missing else dense, tally)
+        self._require_finite(raw, raw.data, nan_is_missing)
         if self.scaled is None and (self.shift is not None or len(self._markers)):
             known = raw[:, : schema.width] if width > schema.width else raw
             dense = self._from_dense(known.toarray().astype(np.float64, copy=False), tally, False)
@@ -214,10 +215,11 @@ class Inputs:
     def _scaled_columns(self) -> NDArray[np.int64]:
         return np.arange(self.schema.width) if self.scaled is None else self.scaled.astype(np.int64)
 
-    def _require_finite(self, raw: Matrix, values: Doubles) -> None:
+    def _require_finite(self, raw: Matrix, values: Doubles, nan_is_missing: bool = False) -> None:
         if not (finite := np.isfinite(values)).all():
             entry = finite.argmin()
-            raise self._refusal(raw.indptr.searchsorted(entry, "right") - 1, raw.indices[entry], raw.data[entry], False)
+            row = raw.indptr.searchsorted(entry, "right") - 1
+            raise self._refusal(row, raw.indices[entry], raw.data[entry], nan_is_missing)
 
     def _refusal(self, row: int, position: int, value: float, nan_is_missing: bool) -> InputError:
         if math.isnan(value) and nan_is_missing:

@@ -31,6 +31,7 @@ class RawReader:
         self._schema = schema
         missing = missing_words(schema.missing)
         self._numeric = CellReader((), missing)
+        self._by_name = itemgetter(*schema.names) if len(schema.names) > 1 else None
         self.categorical = {
             position: CellReader(column.categories, missing)
             for position, column in enumerate(schema.columns)
@@ -43,8 +44,8 @@ class RawReader:
         if self.categorical:
             return None
         try:
-            if schema.columns and type(rows[0]) is dict:
-                rows = list(map(itemgetter(*schema.names), rows)) if schema.width > 1 else [None]
+            if self._by_name and type(rows[0]) is dict:
+                rows = list(map(self._by_name, rows))
             checked = msgspec.convert((rows,), _Numbers).rows
             packed = bytearray().join(starmap(struct.Struct(f"{schema.width}d").pack, checked))
         except (msgspec.ValidationError, struct.error, LookupError, TypeError, OverflowError):
@@ -56,10 +57,8 @@ class RawReader:
         if not self._schema.columns and any(isinstance(row, Mapping) for row in rows):
             return self._sparse_rows(rows, typed)
         lists = [self._positional(number, row) for number, row in enumerate(rows)]
-        raw = np.empty((len(rows), self._schema.width))
-        for position, values in enumerate(zip(*lists, strict=True)):
-            raw[:, position] = self._values(position, values, typed)
-        return raw
+        columns = [self._values(position, values, typed) for position, values in enumerate(zip(*lists, strict=True))]
+        return np.array(columns, np.float64, order="F").T.reshape(len(rows), self._schema.width)
 
     def columns(self, columns: Sequence[Any], typed: bool) -> Doubles:
         """One array or list for each of the schema's columns."""
@@ -82,10 +81,12 @@ class RawReader:
 
     def frame(self, frame: Any) -> Doubles:
         """A data frame, by name. pandas numbers unnamed columns from 0, and those are taken by position."""
-        schema, labels = self._schema, list(frame.columns)
+        schema, labels = self._schema, list(getattr(frame, "column_names", frame.columns))
         names: Sequence[str] = list(map(str, labels))
-        unnamed = labels == list(range(len(labels))) and "0" not in (schema.file_columns or schema.names)
-        if unnamed or not schema.columns:
+        is_counted = all(isinstance(label, int) for label in labels)
+        if is_counted and not schema.is_numbered:
+            is_counted = labels == list(range(len(labels))) and "0" not in (schema.file_columns or schema.names)
+        if is_counted or not schema.goes_by_name(names):
             names = schema.names_without_header(len(labels))
         return self.columns([frame[labels[found]] for found in schema.locate(names)], typed=False)
 

@@ -60,7 +60,20 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_
     def locate(self, given: Sequence[str]) -> list[int]:
         """Where each of the model's columns is among the `given` names."""
         header = Header(given)
-        return [header.position(self.name(position)) for position in range(self.width)]
+        found = [header.position(self.name(position)) for position in range(self.width)]
+        if len(set(found)) < len(found):  # The model has both x and X, and one of them stood in for the other.
+            absent = next(name for name, at in zip(self.names, found, strict=True) if name != given[at])
+            raise InputError(f"there is no column {absent!r}; the columns are {listed(given)}")
+        return found
+
+    @cached_property
+    def is_numbered(self) -> bool:
+        """Whether the training file had no header, so that its columns are called 1, 2, and so on."""
+        return bool(self.file_columns) and all(name == str(n) for n, name in enumerate(self.file_columns, 1))
+
+    def goes_by_name(self, given: Sequence[str]) -> bool:
+        """Whether columns with these names are matched by them. A model with no real names goes by position."""
+        return "0" not in given and set(self.names) <= set(given) if self.is_numbered else bool(self.columns)
 
     def names_without_header(self, count: int) -> Sequence[str]:
         """The names of `count` unnamed columns: the training file's, with or without its target, or the model's."""
@@ -73,9 +86,13 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_
         return [self.name(position) for position in range(count)]
 
 
-def folded(name: str) -> str:
-    """A name without the differences that people overlook: letter case, spacing and Unicode composition."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+def folded(text: str) -> str:
+    """Text without the differences that people overlook: letter case, spacing and Unicode composition."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _name_key(name: str) -> str:
+    return folded(name.replace("_", " "))
 
 
 class Header:
@@ -85,13 +102,13 @@ class Header:
         self._names = names
         self._alike: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(names):
-            self._alike[folded(name)].append(position)
+            self._alike[_name_key(name)].append(position)
 
     def __contains__(self, name: str) -> bool:
-        return folded(name) in self._alike
+        return _name_key(name) in self._alike
 
     def position(self, name: str) -> int:
-        alike = self._alike.get(folded(name), [])
+        alike = self._alike.get(_name_key(name), [])
         found = [position for position in alike if self._names[position] == name] or alike
         if not found:
             raise InputError(f"there is no column {name!r}; the columns are {listed(self._names)}")

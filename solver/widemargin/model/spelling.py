@@ -17,7 +17,8 @@ _GROUPED = {
     mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{groups}]\d\d)*(?:[{groups}]\d{{3}})+(?:[{mark}]\d*)?")
     for mark, groups in ((".", ",' ’"), (",", ".' ’"))
 }
-_LONGEST_NUMBER = 400
+_LONGEST_NUMBER = 2000
+_TO_ASCII = {ord("−"): "-"} | {wide: chr(wide - 0xFEE0) for wide in range(ord("！"), ord("～"))}
 
 
 def missing_words(extra: Iterable[str]) -> frozenset[str]:
@@ -35,7 +36,7 @@ def readings(text: str) -> dict[str, float]:
 
     Grouped thousands, a currency or percent sign, and accountants' negatives are understood.
     """
-    match = len(text) <= _LONGEST_NUMBER and _DECORATED.fullmatch(" ".join(text.replace("−", "-").split()))
+    match = len(text) <= _LONGEST_NUMBER and _DECORATED.fullmatch(" ".join(text.translate(_TO_ASCII).split()))
     if not match:
         return {}
     opening, minus, digits, closing = match.groups()
@@ -55,6 +56,11 @@ def spelled_number(text: str) -> float | None:
     if "," in text and len(set(found.values())) > 1:
         return None
     return found.get(".", found.get(","))
+
+
+def word_key(text: str) -> str:
+    """What the spellings of one category or label share: letter case, spacing and a final full stop aside."""
+    return folded(text).removesuffix(".") or text
 
 
 def number_text(number: float) -> str:

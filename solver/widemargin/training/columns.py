@@ -1,11 +1,13 @@
 """What each column of a table is: a number, a category, or something to leave out."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.data.labels import merged_spellings, respellings
 from widemargin.data.table import Numbers, Table
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles
@@ -30,6 +32,7 @@ class Feature(NamedTuple):
     values: Doubles
     """Numbers, or positions in `categories`. NaN where missing."""
     categories: tuple[str, ...] = ()
+    respelled: str = ""
 
 
 def is_mostly_numbers(table: Table, column: int, numbers: Numbers) -> bool:
@@ -59,18 +62,21 @@ def _categories(table: Table, column: int, numbers: Numbers) -> Feature:
     words, codes = table.spellings(column)
     firsts = np.unique(codes, return_index=True)[1]
     values = numbers.values[firsts]
-    if not numbers.is_word.any():  # 1 and 1.0 are one category. A long code would not survive as a float.
+    if numbers.is_word.any():
+        merged = merged_spellings(words, codes)
+    else:  # 1 and 1.0 are one category. A long code would not survive as a float.
         table.require_numbers(column, numbers)
-        words = [number_text(value) if abs(value) < 2**53 else word for word, value in zip(words, values, strict=True)]
+        words = merged = [number_text(x) if abs(x) < 2**53 else word for word, x in zip(words, values, strict=True)]
     is_present = numbers.is_word[firsts] | ~np.isnan(values)
-    categories = sorted({word for word, present in zip(words, is_present, strict=True) if present})
+    categories = sorted(set(compress(merged, is_present)))
     places = {word: position for position, word in enumerate(categories)}
-    positions = np.array([places.get(word, np.nan) for word in words], np.float64)
-    return Feature(table.names[column], positions[codes], tuple(categories))
+    positions = np.where(is_present, [places.get(word, -1) for word in merged], np.nan)
+    changes = respellings(list(compress(words, is_present)), list(compress(merged, is_present)))
+    return Feature(table.names[column], positions[codes], tuple(categories), changes)
 
 
 def _words_of_name(name: str) -> str:
-    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", " ", name))
+    return folded(re.sub(r"(?<=[a-z])(?=[A-Z])|[-._]", " ", name))
 
 
 def _is_mixed_id(table: Table, column: int, numbers: Numbers) -> bool:
@@ -101,6 +107,8 @@ def _numeric_objection(name: str, column: int, values: Doubles, column_count: in
 
 def _text_objection(feature: Feature) -> str | None:
     words, present = feature.categories, feature.values[~np.isnan(feature.values)].astype(np.int64)
+    if len(present) == 1 < len(feature.values):
+        return "only one row has a value"
     if len(words) == 1:  # One word beside empty cells is a flag.
         return "it is constant" if len(present) == len(feature.values) else None
     sample = words[:: 1 + len(words) // 200]
@@ -125,7 +133,7 @@ def read_weights(table: Table, column: int) -> Doubles:
     return weights
 
 
-def suspected_markers(columns: Sequence[tuple[str, Doubles]]) -> dict[float, Collection[str]]:
+def suspected_markers(columns: Sequence[tuple[str, Doubles]]) -> dict[float, list[str]]:
     """Numbers such as −999 that may stand for "missing": a column's only negative value, or its nines, set apart."""
     suspects: dict[float, list[str]] = {}
     for name, values in columns:
@@ -138,4 +146,4 @@ def suspected_markers(columns: Sequence[tuple[str, Doubles]]) -> dict[float, Col
             is_lone_negative = edge <= -9 and others.min() > edge / 4
             if is_lone_negative or (re.fullmatch("9{3,}", number_text(edge)) and others.max() < edge / 2):
                 suspects.setdefault(float(edge), []).append(name)
-    return dict(suspects)
+    return suspects

@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -124,7 +123,7 @@ def prepare(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData:
         return _prepare_table(dataset, task, recipe)
     if recipe.drop or recipe.categorical or recipe.keep or recipe.weight is not None:
         raise InputError("--drop, --keep, --categorical and --weight are for tables, but this is a LIBSVM file")
-    values, classes = encode_target(dataset, task)
+    values, classes, _ = encode_target(dataset, task)
     schema = Schema("sparse", dataset.matrix.shape[1], index_base=dataset.index_base)
     unused = [] if task == "novelty" else [ColumnSummary("label", "target", _target_detail(task, classes, recipe))]
     weights = np.ones(len(dataset))
@@ -139,7 +138,8 @@ def _prepare_table(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData
         if zeros := int((weights == 0).sum()):
             notes.append(f"dropped {zeros:,} row{'s' * (zeros > 1)} of zero weight")
         table, weights = table.where(weights > 0), weights[weights > 0]
-    values, classes = encode_target(replace(dataset, table=table), task)
+    values, classes, respelled = encode_target(replace(dataset, table=table), task)
+    notes += [f"read the label {respelled}"] * bool(respelled)
 
     features: list[Feature] = []
     unused: list[ColumnSummary] = []
@@ -162,10 +162,11 @@ def _prepare_table(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData
         cause = f"{', '.join(reasons[:5])}; use one with --keep" if reasons else "if it has more, pass --delimiter"
         raise InputError(f"{table.style.path} has no column to learn from: {cause}")
 
+    notes += [f"in column {feature.name!r}, read {feature.respelled}" for feature in features if feature.respelled]
     numeric = [(feature.name, feature.values) for feature in features if not feature.categories]
     numeric += [(str(dataset.target_name), values)] * (task == "regression")
     for marker, names in suspected_markers(numeric).items():
-        text, where = number_text(marker), listed(list(names), 3)
+        text, where = number_text(marker), listed(names, 3)
         notes.append(f"{text} is far from the other values of {where}; if it means missing, pass --missing={text}")
     schema = Schema(
         "table",
@@ -174,8 +175,8 @@ def _prepare_table(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData
         target=dataset.target_name,
         file_columns=tuple(table.names),
         missing=table.style.missing,
+        decimal="," if table.style.mark(set()) == "," else ".",
     )
-    schema = msgspec.structs.replace(schema, decimal="," if table.style.mark(set()) == "," else None)
     raw = np.column_stack([feature.values for feature in features])
     return TrainingData(task, values, classes, weights, recipe.scale, notes, schema, raw, unused)
 

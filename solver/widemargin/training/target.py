@@ -21,6 +21,7 @@ _MOST_DOUBTFUL_VALUES = 200
 class Target(NamedTuple):
     values: NDArray[Any]
     classes: tuple[Label, ...] = ()
+    respelled: str = ""
 
 
 def choose_task(dataset: Dataset) -> Task:
@@ -49,8 +50,9 @@ def encode_target(dataset: Dataset, task: Task) -> Target:
     numbers = table.numbers(column)
     if task == "regression":
         return Target(table.require_numbers(column, numbers, ", or name another column with --target"))
+    respelled = ""
     if np.isnan(numbers.values).any():
-        classes, positions = text_classes(table, column)
+        classes, positions, respelled = text_classes(table, column)
     else:
         values = table.require_numbers(column, numbers)
         classes, positions = numeric_classes(table, column, values, keep_text=dataset.matrix is None)
@@ -61,4 +63,4 @@ def encode_target(dataset: Dataset, task: Task) -> Target:
             f"the target {name!r} has {len(classes):,} classes in {len(table):,} rows, which is too many (the limit is"
             f" {MOST_CLASSES:,}, and rows must share them); name another with --target, or use --model svr for numbers"
         )
-    return Target(positions, tuple(classes))
+    return Target(positions, tuple(classes), respelled)
