@@ -59,7 +59,7 @@ def method_of_multipliers(
     """Each round minimises the loss with its corners rounded about the last multipliers, and then narrows them."""
     functions, scores, steps, idle = LinearFunctions(design), design.scores(point), 0, 0
     objective, gap = _objective_and_gap(loss, point, scores, multipliers, design.combine(multipliers))
-    first_width = width = float(np.abs(loss.target - scores).mean()) or 1.0
+    first_width = width = float(np.abs(loss.target.reshape(scores.shape) - scores).mean()) or 1.0
     lowest_gap = gap
     while gap > limits.tolerance and steps < limits.max_steps and idle < _IDLE_ROUNDS:
         smoothed = loss.smoothed(multipliers, width)
