@@ -1,13 +1,17 @@
 """The `widemargin` program: its commands, and how each failure becomes one line and an exit status."""
 
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
 from widemargin.errors import InputError
+from widemargin_service.cli.config import read_config
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -31,6 +35,7 @@ def _application() -> App:
         name="widemargin",
         help="Train fast, exact support vector machines, and serve them.",
         version=lambda: version("widemargin"),
+        config=read_config,
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
         function = "import_" if name == "import" else name
@@ -38,7 +43,9 @@ def _application() -> App:
     return app
 
 
-def _announce_compiling() -> None:
+@contextmanager
+def _as_a_job() -> Iterator[None]:
+    """Say when Numba compiles, print warnings as one line, and clean up on SIGTERM, which process 1 would ignore."""
     from numba.core import event
 
     class Notice(event.Listener):  # type: ignore[misc]
@@ -52,15 +59,20 @@ def _announce_compiling() -> None:
         def on_end(self, _: object) -> None:
             pass
 
-    event.register("numba:compile", Notice())
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with event.install_listener("numba:compile", Notice()), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _dispatch(arguments: Sequence[str] | None) -> int:
     command, bound, _ = _application().parse_args(arguments, print_error=False, exit_on_error=False)
-    # A server chooses its processor and threads before Numba is imported, and keeps its own log.
-    if command.__name__ in _COMMANDS.keys() - {"serve", "demo"}:
-        _announce_compiling()
-    status = command(*bound.args, **bound.kwargs)
+    is_job = command.__name__.rstrip("_") in _COMMANDS.keys() - {"serve"}  # A server has its own log and signals.
+    with _as_a_job() if is_job else nullcontext():
+        status = command(*bound.args, **bound.kwargs)
     sys.stdout.flush()
     return status if isinstance(status, int) else 0
 

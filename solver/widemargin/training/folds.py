@@ -1,11 +1,12 @@
 """Seeded folds, and fitting and scoring on one of them."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -43,6 +44,7 @@ class Lesson(NamedTuple):
     rows: Rows
     target_shift: float = 0.0
     target_scale: float = 1.0
+    label_by: Literal["score", "probability"] = "score"
 
     def arguments(self) -> dict[str, Any]:
         features, target, weight = self.rows
@@ -59,19 +61,17 @@ class Lesson(NamedTuple):
     def model_of(self, fitted: Any) -> Model:
         """A model that answers in the target's own units."""
         model: Model = fitted.model_
-        scaling = {"target_shift": self.target_shift, "target_scale": self.target_scale}
-        return replace(model, decision=msgspec.structs.replace(model.decision, **scaling))
+        rules = {"target_shift": self.target_shift, "target_scale": self.target_scale, "label_by": self.label_by}
+        return replace(model, decision=msgspec.structs.replace(model.decision, **rules))
 
 
 class Fold(NamedTuple):
     lesson: Lesson
     held_out: Rows
-    label_by: str = "score"
 
     def observe(self, model: Model, threads: int) -> Observed:
-        decision = msgspec.structs.replace(model.decision, label_by=self.label_by)
-        numbers = model.classes if decision.task == "classification" else None
-        return observe(replace(model, decision=decision), *self.held_out, threads, numbers)
+        numbers = model.classes if model.decision.task == "classification" else None
+        return observe(model, *self.held_out, threads, numbers)
 
 
 Folds: TypeAlias = Sequence[Callable[[], Fold]]
@@ -118,18 +118,17 @@ class Validation(NamedTuple):
 
 
 def cross_validate(
-    estimator: Any, parameters: dict[str, Any], folds: Folds, on_fold: Callable[[], None] | None = None
+    fit: Callable[[Lesson], Model], folds: Folds, at_once: int, on_progress: Callable[[int], None]
 ) -> Validation:
-    threads = thread_count(estimator.n_jobs)
+    """`on_progress` is told how many folds are done."""
+    finished = itertools.count(1)
 
     def validate(build: Callable[[], Fold]) -> tuple[Observed, bool]:
         fold = build()
-        model = fold.lesson.fit(estimator, parameters)
-        observed = fold.observe(model, threads)
-        if on_fold:
-            on_fold()
+        model = fit(fold.lesson)
+        observed = fold.observe(model, thread_count(None))
+        on_progress(next(finished))
         return observed, has_converged(model)
 
-    with convergence_unannounced():
-        observed, converged = zip(*parallel_map(validate, folds, threads), strict=True)
+    observed, converged = zip(*parallel_map(validate, folds, at_once), strict=True)
     return Validation(list(observed), all(converged))

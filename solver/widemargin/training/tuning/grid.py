@@ -21,6 +21,7 @@ _DEFAULTS: Values = {
     "C": [4.0**power for power in range(-2, 8)],
     "alpha": [4.0**power for power in range(-7, 4)],
     "nu": [0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8],
+    "max_iter": [1, 4, 16, 64, 256, 1000],
     "degree": [2, 3],
 }
 _GAMMA_FACTORS = {"rbf": range(-5, 5), "poly": range(-3, 2), "sigmoid": range(-4, 1)}
@@ -44,7 +45,7 @@ class _Sheet(NamedTuple):
 
 
 class Grid:
-    """`values` lists what to try for some parameters. With `complete`, the kind's other parameters get default lists."""
+    """`values` lists what to try for some parameters. With `complete`, the others get default lists."""
 
     def __init__(self, estimator: Any, values: Values, lesson: Lesson, complete: bool) -> None:
         current, kind = estimator.get_params(), KINDS[estimator.kind]
@@ -67,7 +68,7 @@ class Grid:
             axes = {name: _in_order(listed) for name, listed in axes.items() if name not in unused}
             sheets.append(axes | ({"kernel": [kernel]} if "kernel" in current else {}))
 
-        name = next(iter(kind.searched), "")
+        name = kind.searched[0]
         along, *_ = (axes.pop(name, []) for axes in sheets)  # Every kernel has the same list.
         self.steps: list[dict[str, Any]] = [{name: value} for value in along] or [{}]
         """From the strongest regularisation to the weakest."""

@@ -76,19 +76,18 @@ def run_task(fold: Fold, task: Task) -> list[Trial | str]:
             results.append(Trial(merits, model.record.support_vectors))
             if np.ptp(observed.predictions):  # A model that gives one answer to everything has yet to start learning.
                 means.append(float(merits.mean(dtype=np.float64)))
-            if task.to_beat is not None and len(merits) >= _ROWS_TO_JUDGE:
-                if _is_spent(means, TIE * standard_error(merits), task.to_beat, len(task.steps) - len(results)):
-                    break
+            if _is_spent(task, means, merits, len(task.steps) - len(results)):
+                break
             check_clock()
     return results
 
 
-def _is_spent(means: list[float], tie: float, to_beat: float, steps_left: int) -> bool:
-    if len(means) <= _PATIENCE:
+def _is_spent(task: Task, means: list[float], merits: NDArray[np.float32], steps_left: int) -> bool:
+    if task.to_beat is None or len(merits) < _ROWS_TO_JUDGE or len(means) <= _PATIENCE:
         return False
     before, gain = np.diff(means[-3:])
-    has_peaked = max(means[-_PATIENCE:]) <= max(means[:-_PATIENCE]) + tie
-    return bool(has_peaked or (gain <= before and means[-1] + steps_left * max(0, gain, before) < to_beat))
+    has_peaked = max(means[-_PATIENCE:]) <= max(means[:-_PATIENCE]) + TIE * standard_error(merits)
+    return bool(has_peaked or (gain <= before and means[-1] + steps_left * max(0, before) < task.to_beat))
 
 
 def _models(lesson: Lesson, task: Task) -> Iterator[Model | str]:

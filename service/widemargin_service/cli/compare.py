@@ -1,0 +1,80 @@
+"""`widemargin compare`."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from widemargin.errors import InputError
+from widemargin_service.cli.options import Columns, DataFile, Repeated, Size, Validation
+from widemargin_service.cli.reading import Reading
+
+
+def compare(
+    data: DataFile,
+    /,
+    *,
+    model: str | None = None,
+    only: Annotated[list[str] | None, Repeated] = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+    columns: Columns = Columns(),  # noqa: B008 (The groups are frozen.)
+    validation: Validation = Validation(),  # noqa: B008
+    size: Size = Size(),  # noqa: B008
+    reading: Reading = Reading(),  # noqa: B008
+) -> None:
+    """Cross-validate every kind of model that suits the target, on the same folds, and list them best first.
+
+    Parameters
+    ----------
+    data
+        A table or a LIBSVM file, or - for standard input.
+    model
+        Says what the target is: svc for classes, svr for a quantity. All kinds for that task are compared.
+    only
+        Compare just this kind. May be repeated.
+    json
+        Print one JSON object.
+    """
+    from widemargin.training.comparison import measure
+    from widemargin.training.job import Job
+    from widemargin.training.kinds import KINDS, kind_named
+    from widemargin_service.cli.output import print_json
+    from widemargin_service.cli.planning import introduce, plan_of, training_data
+    from widemargin_service.cli.progress import listening
+
+    chosen = [kind_named(name) for name in dict.fromkeys(only or ())]
+    with listening() as listener:
+        rows, first = training_data(data, model or next(iter(only or ()), None), columns, reading)
+        if other := [kind.name for kind in chosen if kind.task != rows.task]:
+            raise InputError(f"{other[0]} is not for {rows.task}, so it cannot be compared with {first.name}")
+        plan, kinds = plan_of(first, validation, size), chosen or [k for k in KINDS.values() if k.task == rows.task]
+        score = plan.score
+        introduce(rows, listener)
+        results = [measure(rows, replace(plan, kind=kind), listener) for kind in kinds]
+    scored = sorted((r for r in results if "cv" in r), key=lambda r: r["cv"][score.name], reverse=not score.is_loss)
+    refused = [result for result in results if "cv" not in result]
+    if not scored:
+        raise InputError(refused[0]["error"])
+    if json:
+        print_json({"score": score.name, "models": scored + refused})
+        return
+    table = [("kind", score.name, "vectors", "file kB", "fit s", "µs/prediction", "")]
+    table += [_line(result, score.name) for result in scored]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for kind, *figures, remark in table:
+        print(kind.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remark, sep="  ")
+    for result in refused:
+        print(f"{result['kind']} was not trained: {result['error']}")
+
+
+def _line(result: dict[str, Any], score: str) -> tuple[str, str, str, str, str, str, str]:
+    spread = result["cv"]["std"].get(score)
+    return (
+        result["kind"],
+        f"{result['cv'][score]:#.4g}" + ("" if spread is None else f" ± {spread:<#6.2g}"),
+        f"{result['vectors']:,}",
+        f"{result['file_bytes'] / 1e3:,.1f}",
+        f"{result['fit_seconds']:.3f}",
+        f"{result['seconds_per_prediction'] * 1e6:.2f}",
+        "" if result["converged"] else "did not converge",
+    )

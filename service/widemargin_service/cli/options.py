@@ -1,0 +1,110 @@
+"""The options of `train`, in groups. `compare` shares some of them."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+DataFile: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+Repeated = Parameter(negative=(), show_default=False)
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    target: str | None = None
+    """The column to predict. The default is a table's last."""
+    drop: Annotated[list[str], Repeated] = field(default_factory=list)
+    """A column to leave out. May be repeated."""
+    keep: Annotated[list[str], Repeated] = field(default_factory=list)
+    """A column to use even if it looks like an id, a date or free text. May be repeated."""
+    categorical: Annotated[list[str], Repeated] = field(default_factory=list)
+    """A column whose values are categories, even if they are numbers. May be repeated."""
+    weight: str | None = None
+    """The column that holds each row's weight."""
+    scale: Literal["auto", "standard", "minmax", "none"] = "auto"
+    """`auto` standardises unless every feature lies in [-1, 1]. All but `none` standardise a regression's target."""
+
+
+@Parameter(name="*", group="Parameters (with --tune, repeat one to list its values)")
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    kernel: Annotated[list[Literal["rbf", "linear", "poly", "sigmoid"]], Repeated] = field(default_factory=list)
+    """The default is rbf."""
+    cost: Annotated[list[float], Repeated, Parameter(name=["--C", "-C"])] = field(default_factory=list)
+    """The cost of a margin error, 1 by default. `inf` is the hard margin."""
+    gamma: Annotated[list[float | Literal["scale", "auto"]], Repeated] = field(default_factory=list)
+    """The kernel's γ: a number, `scale` (the default) or `auto`."""
+    epsilon: Annotated[list[float], Repeated] = field(default_factory=list)
+    """The tube's half-width, in the target's own units. The default is 0.1 after scaling."""
+    nu: Annotated[list[float], Repeated] = field(default_factory=list)
+    """The largest share of margin errors, for nu-svc, nu-svr and one-class. The default is 0.5."""
+    alpha: Annotated[list[float], Repeated] = field(default_factory=list)
+    """The penalty of `ridge`, which is 1 / C."""
+    degree: Annotated[list[int], Repeated] = field(default_factory=list)
+    """Of the polynomial kernel, 3 by default."""
+    coef0: Annotated[list[float], Repeated] = field(default_factory=list)
+    """The constant of the polynomial and sigmoid kernels."""
+    class_weight: Annotated[list[Literal["balanced"]], Repeated] = field(default_factory=list)
+    """`balanced` makes every class count alike."""
+    tol: Annotated[list[float], Repeated] = field(default_factory=list)
+    """The KKT gap at which the solver stops, 0.001 by default."""
+    max_iter: Annotated[list[int], Repeated] = field(default_factory=list)
+    """The most solver steps."""
+
+    def given(self) -> dict[str, list[Any]]:
+        """By the estimators' names."""
+        values = {"C" if item.name == "cost" else item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: listed for name, listed in values.items() if listed}
+
+
+@Parameter(name="*", group="Validation and search")
+@dataclass(frozen=True, kw_only=True)
+class Validation:
+    cv: Annotated[int | None, Parameter(validator=Number(gte=2))] = None
+    """Cross-validate on this many folds."""
+    tune: bool = False
+    """Search for C, γ and ε. A parameter that is given once stays fixed."""
+    score: str | None = None
+    """What to tune for and to gate on: accuracy (the default), balanced_accuracy, f1, roc_auc or log_loss; for
+    regression r2 (the default), rmse or mae."""
+    time_budget: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
+    """End the search after this many seconds, with the best found."""
+    seed: Annotated[int, Parameter(validator=Number(gte=0, lt=2**32))] = 0
+    """For shuffling rows into folds."""
+
+
+@Parameter(name="*", group="Size and memory")
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    compact: bool = False
+    """Shrink the model to the fewest vectors that stay within --tolerance."""
+    tolerance: Annotated[float | None, Parameter(validator=Number(gt=0, lt=1))] = None
+    """The accuracy or R² that compaction may lose, 0.002 by default."""
+    max_vectors: Annotated[int | None, Parameter(validator=Number(gte=1))] = None
+    """Compact to at most this many vectors, whatever is lost."""
+    cache_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
+    """MiB for kernel values. The default is a quarter of the memory that is allowed, and at most 4,000."""
+
+
+@Parameter(name="*", group="Results")
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    out: Path | None = None
+    """The model file to write."""
+    publish: Path | None = None
+    """Instead of --out: a folder MODELS/NAME, in which to write the next VERSION.wm."""
+    keep_versions: Annotated[int | None, Parameter(validator=Number(gte=1))] = None
+    """After publishing, delete all but this many of the newest versions."""
+    min_score: float | None = None
+    """Write no model, and exit with status 3, if the test score, or else the cross-validated one, is worse."""
+    report: Path | None = None
+    """Write an HTML report."""
+    metrics_file: Path | None = None
+    """Write the job's metrics for node_exporter's textfile collector."""
+    pushgateway: Annotated[str | None, Parameter(env_var="WIDEMARGIN_PUSHGATEWAY")] = None
+    """Send the job's metrics to this Prometheus Pushgateway."""
+    json: bool = False
+    """Print one JSON object."""

@@ -1,0 +1,19 @@
+"""Results on standard output, as text or as one JSON object."""
+
+from typing import Any
+
+import msgspec
+
+from widemargin.training.facts import Facts, printable
+
+_WIDEST_NAME = 30
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(msgspec.json.format(msgspec.json.encode(result)).decode())
+
+
+def print_facts(facts: Facts) -> None:
+    for heading, rows in facts.items():
+        width = min(_WIDEST_NAME, max((len(name) for name, _ in rows), default=0))
+        print(heading, *(printable(f"  {name:{width}}  {value}") for name, value in rows), sep="\n")

@@ -1,0 +1,43 @@
+"""Every kind of model that suits a target, on the same folds."""
+
+import time
+import timeit
+from typing import Any
+
+from widemargin.errors import InputError
+from widemargin.model.model import Model, Wanted
+from widemargin.training.folds import Rows, has_converged
+from widemargin.training.job import Job, Listener
+from widemargin.training.plan import Plan
+from widemargin.training.preprocessing import TrainingData
+
+_TIMED_ROWS, _TIMINGS = 1000, 5
+
+
+def measure(data: TrainingData, plan: Plan, listener: Listener) -> dict[str, Any]:
+    """JSON values. The score is cross-validated; the rest are of a fit to every row, which by then starts warm."""
+    try:
+        job = Job(data, plan, listener)
+        if plan.tune:
+            job.search()
+        cv = job.validate(job.folds())
+        rows, started = job.lesson.rows, time.perf_counter()
+        model = job.fit()
+    except InputError as error:  # One kind's refusal, such as an infeasible ν, need not stop the others.
+        return {"kind": plan.kind.name, "error": str(error)}
+    return {
+        "kind": plan.kind.name,
+        "fit_seconds": time.perf_counter() - started,
+        "cv": cv.summary,
+        "parameters": model.record.parameters,
+        "converged": has_converged(model),
+        "vectors": model.expansion.vectors.shape[0],
+        "file_bytes": len(model.to_bytes()),
+        "seconds_per_prediction": _seconds_per_prediction(model, rows),
+    }
+
+
+def _seconds_per_prediction(model: Model, rows: Rows) -> float:
+    """In a batch, on one core."""
+    batch = rows.features[:_TIMED_ROWS]
+    return min(timeit.repeat(lambda: model.answer(batch, Wanted()), number=1, repeat=_TIMINGS)) / int(batch.shape[0])

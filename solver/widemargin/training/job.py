@@ -1,0 +1,187 @@
+"""The train job, from prepared rows to a scored model. It reads and writes no file."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace as changed
+from scipy.sparse import csr_array
+
+from widemargin.data.read import TestSet
+from widemargin.estimators.progress import watching
+from widemargin.formulations.assembly import weights_expansion
+from widemargin.kernels.matrix import Indexes
+from widemargin.kernels.threads import thread_count
+from widemargin.model.decision import Decision
+from widemargin.model.inputs import Inputs
+from widemargin.model.model import Model
+from widemargin.model.record import Record
+from widemargin.training.assessment import Assessment, assess_folds, assess_test
+from widemargin.training.compaction import compact_features
+from widemargin.training.folds import (
+    Fold,
+    Folds,
+    Lesson,
+    Rows,
+    Split,
+    convergence_unannounced,
+    cross_validate,
+    repeated_split,
+    split,
+)
+from widemargin.training.plan import Plan
+from widemargin.training.preprocessing import TrainingData
+from widemargin.training.tuning.grid import Grid
+from widemargin.training.tuning.race import Race, Search
+
+DEFAULT_FOLDS = 5
+
+
+class Listener:
+    """Hears how a job goes, from any thread. This one says nothing."""
+
+    def stage(self, text: str, steps: int | None = None) -> None:
+        pass
+
+    def progress(self, done: int | None, text: str = "") -> None:
+        pass
+
+    def note(self, text: str) -> None:
+        pass
+
+
+class Outcome(NamedTuple):
+    model: Model
+    rows: Rows
+    """The training rows, as the model sees them."""
+    search: Search | None
+    cv: Assessment | None
+    test: Assessment | None
+
+
+class Job:
+    def __init__(self, data: TrainingData, plan: Plan, listener: Listener | None = None) -> None:
+        self.data, self.plan, self.listener = data, plan, listener or Listener()
+        self.parameters = plan.fixed
+        """ε is in the target's own units."""
+        self._estimator = plan.estimator()
+        self._folds_at_once = 1 if plan.compaction is not None else thread_count(None)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.data.fit_inputs()
+
+    @cached_property
+    def lesson(self) -> Lesson:
+        return self._lesson(self.data, self.inputs)
+
+    def run(self, read_test: Callable[[Model], TestSet] | None = None) -> Outcome:
+        """Whatever can be refused quickly, a test file or a number of folds, is tried before any training."""
+        test = read_test(self._untrained()) if read_test else None
+        for note in test.notes if test else ():
+            self.listener.note(note)
+        folds = self.folds() if self.plan.cv is not None else None
+        search = self.search() if self.plan.tune else None
+        cv = self.validate(folds) if folds else None
+        model = self.fit()
+        return Outcome(model, self.lesson.rows, search, cv, assess_test(model, test) if test else None)
+
+    def folds(self, deal: Callable[..., list[Split]] = split) -> Folds:
+        data, plan = self.data, self.plan
+        count = min(DEFAULT_FOLDS, len(data)) if plan.cv is None else plan.cv
+        splits = deal(data.target, data.weights, count, plan.seed, data.task == "classification")
+        return [partial(self._fold, *rows) for rows in splits]
+
+    def search(self) -> Search:
+        """Set `parameters` to the best that are found."""
+        plan, folds = self.plan, self.folds(repeated_split)
+        estimator = plan.estimator(at_once=thread_count(None))
+        grid = Grid(estimator, plan.values, self.lesson, complete=True)
+        self.listener.stage(f"Searching {grid.size:,} candidates for the best {plan.score.name}", len(folds))
+        search = Race(estimator, grid, plan.score, plan.time_budget).run(folds, self.listener.progress)
+        if search.best is None:
+            self.listener.note("the time budget ran out before any candidate was scored, so the defaults are used")
+        else:
+            self.parameters = self.parameters | search.best.parameters
+            if search.timed_out:
+                self.listener.note(
+                    f"the time budget ran out; the choice rests on {search.best.folds} of {len(folds)} folds"
+                )
+        return search
+
+    def validate(self, folds: Folds) -> Assessment:
+        """Each fold gets all that the final model gets: its own preprocessing, and compaction if that is planned."""
+        self.listener.stage(f"Cross-validating {self.plan.kind.name} on {len(folds)} folds", len(folds))
+        estimator = self.plan.estimator(min(self._folds_at_once, len(folds)))
+
+        def fit(lesson: Lesson) -> Model:
+            return self._compacted(lesson.fit(estimator, self.parameters), lesson)
+
+        with convergence_unannounced():
+            validation = cross_validate(fit, folds, self._folds_at_once, self.listener.progress)
+        if not validation.converged:
+            self.listener.note("the solver did not converge on every fold")
+        return assess_folds(validation.folds, self.data.task)
+
+    def fit(self) -> Model:
+        self.listener.stage(f"Training {self.plan.kind.name} on {len(self.data):,} rows")
+        with convergence_unannounced(), watching(lambda progress: self.listener.progress(None, str(progress))):
+            model = self.lesson.fit(self._estimator, self.parameters)
+        if model.record.parameters.get("separated") is False:
+            self.listener.note("the perceptron did not separate the data; linear-svc allows for classes that overlap")
+        if self.plan.compaction is not None:
+            self.listener.stage(f"Compacting {model.record.support_vectors:,} vectors")
+        return self._dressed(self._compacted(model, self.lesson))
+
+    def _compacted(self, model: Model, lesson: Lesson) -> Model:
+        if self.plan.compaction is None:
+            return model
+        features, target, weight = lesson.rows
+        return compact_features(model, features, target, sample_weight=weight, **self.plan.compaction)
+
+    def _lesson(self, data: TrainingData, inputs: Inputs) -> Lesson:
+        return Lesson(_rows(data, inputs), *data.target_scaling(), self.plan.label_by)
+
+    def _fold(self, training: Indexes, held_out: Indexes) -> Fold:
+        data = self.data.subset(training)
+        inputs = data.fit_inputs()
+        return Fold(self._lesson(data, inputs), _rows(self.data.subset(held_out), inputs))
+
+    def _untrained(self) -> Model:
+        """It has the final model's columns and classes, so a file can be read for it."""
+        decision = Decision(self.data.task, (-1, 1) if self.data.task == "novelty" else self.data.classes)
+        count = decision.output_count
+        nothing = weights_expansion(csr_array((count, self.inputs.feature_count)), np.zeros(count))
+        return Model(self.inputs, nothing, decision, Record(self.plan.kind.name))
+
+    def _dressed(self, model: Model) -> Model:
+        """An estimator's model, with the raw columns, the labels as they were written, and ε in the target's units."""
+        classes, parameters = self.data.classes, dict(model.record.parameters)
+        if "epsilon" in parameters:
+            parameters["epsilon"] = self.parameters.get("epsilon", parameters["epsilon"] * self.lesson.target_scale)
+        if "class_weight" in parameters:
+            parameters["class_weight"] = dict(zip(map(str, classes), parameters["class_weight"].values(), strict=True))
+        decision = changed(model.decision, classes=classes or model.decision.classes)
+        return Model(self.inputs, model.expansion, decision, changed(model.record, parameters=parameters))
+
+
+def _rows(data: TrainingData, inputs: Inputs) -> Rows:
+    familiar = np.ones(len(data), np.int64)
+    return Rows(data.features(inputs), familiar if data.task == "novelty" else data.target, data.weights)
+
+
+def with_provenance(outcome: Outcome, provenance: dict[str, Any]) -> Outcome:
+    """The model records its scores beside `provenance`."""
+    record = changed(outcome.model.record, provenance=provenance | evidence(outcome))
+    return outcome._replace(model=replace(outcome.model, record=record))
+
+
+def evidence(outcome: Outcome) -> dict[str, Any]:
+    found = {name: part.summary for name, part in (("cv", outcome.cv), ("test", outcome.test)) if part}
+    if search := outcome.search:
+        best = {search.score: search.best.score, "folds": search.best.folds} if search.best else {}
+        tried = {"candidates": search.grid_size, "tried": len(search.candidates), "fits": search.fits}
+        found["search"] = best | tried | {"timed_out": search.timed_out}
+    return found

@@ -1,0 +1,63 @@
+"""What a train job is asked to do, and the estimator that this comes to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sklearn.base import clone
+
+from widemargin.errors import InputError
+from widemargin.training.kinds import KERNEL_PARAMETERS, Kind
+from widemargin.training.scores import Score, chosen_score
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: Kind
+    values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """The estimator's parameters that the user gave. A search tries each value; otherwise there is just one."""
+    probability: bool = False
+    label_by: Literal["score", "probability"] = "score"
+    cache_size: float = 200
+    """In MiB, for all the fits that run at once."""
+    cv: int | None = None
+    tune: bool = False
+    score_name: str | None = None
+    time_budget: float | None = None
+    seed: int = 0
+    compaction: Mapping[str, Any] | None = None
+    """The arguments for `compact`, if the model is to be compacted."""
+
+    @property
+    def score(self) -> Score:
+        return chosen_score(self.score_name, self.kind.task == "regression")
+
+    def estimator(self, at_once: int = 1) -> Any:
+        """With each parameter that has one value. Every value is checked, so that none fails late in a search."""
+        estimator, name = self.kind.estimator(), self.kind.name
+        accepted = estimator.get_params()
+        probability = self.probability or self.label_by == "probability" or self.score.name == "log_loss"
+        settings = {"cache_size": self.cache_size / at_once, "random_state": self.seed, "probability": probability}
+        estimator.set_params(**{setting: settings[setting] for setting in settings.keys() & accepted})
+        if probability and not hasattr(estimator, "predict_proba"):
+            raise InputError(f"--model {name} has no probabilities; svc, nu-svc and logistic do")
+        if self.tune and self.kind.task == "novelty":
+            raise InputError(f"--tune needs right answers to score against, and --model {name} has none")
+        for parameter, listed in self.values.items():
+            option = "--" + parameter.replace("_", "-")
+            if parameter not in accepted:
+                raise InputError(f"{option} does not apply to --model {name}")
+            if len(listed) > 1 and not self.tune:
+                raise InputError(f"{option} has {len(listed)} values; give one, or add --tune to choose among them")
+            for value in listed:
+                clone(estimator).set_params(**{parameter: value})._validate_params()
+        return estimator.set_params(**self.fixed)
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        return {name: listed[0] for name, listed in self.values.items() if len(listed) == 1}
+
+    def idle_parameters(self) -> list[str]:
+        """Those that were given, but that none of the chosen kernels has."""
+        used = {name for kernel in self.values.get("kernel", ["rbf"]) for name in KERNEL_PARAMETERS[kernel]}
+        return [name for name in KERNEL_PARAMETERS["poly"] if name in self.values and name not in used]

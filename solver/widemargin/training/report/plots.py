@@ -1,0 +1,137 @@
+"""The report's figures. Each is an SVG image, so nothing in one can act on the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from widemargin.kernels.matrix import Doubles, Indexes, to_dense
+from widemargin.model.model import Model, Wanted
+from widemargin.training.facts import printable
+from widemargin.training.folds import Rows
+from widemargin.training.scores import Observed
+
+_BLUE, _GREY = "#2563a8", "#777777"
+_STYLE = {
+    "text.parse_math": False,  # A label may hold dollar signs.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "widemargin",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+}
+_MOST_POINTS, _MOST_NAMED_CLASSES, _MESH = 4000, 10, 200
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    image: str
+    """A data URL."""
+
+
+def plot(title: str, caption: str, draw: Callable[[Axes], None]) -> Plot:
+    stream = io.BytesIO()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts draw the text, not ours.
+        figure = Figure((5, 3.8), layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(stream, format="svg", dpi=160, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Plot(title, caption, "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode())
+
+
+def sample(count: int, most: int = _MOST_POINTS) -> Indexes:
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _diagonal(axes: Axes, through: float = 0.0) -> None:
+    axes.axline((through, through), slope=1, color=_GREY, linestyle=":")
+
+
+def roc(observed: Observed, axes: Axes) -> None:
+    false, true, _ = roc_curve(observed.truth, observed.scores, pos_label=1, sample_weight=observed.weight)
+    axes.plot(false, true, color=_BLUE)
+    _diagonal(axes)
+    axes.set(xlabel="False positive rate", ylabel="True positive rate")
+
+
+def calibration(observed: Observed, axes: Axes) -> None:
+    """Accuracy in up to ten groups of rows, from the least confident to the most."""
+    assert observed.confidence is not None
+    order = np.argsort(observed.confidence, kind="stable")
+    order = order[observed.weight[order] > 0]
+    groups = np.array_split(order, max(1, min(10, len(order) // 20)))
+    confidence, accuracy = (
+        [np.average(values[group], weights=observed.weight[group]) for group in groups]
+        for values in (observed.confidence, observed.truth == observed.predictions)
+    )
+    axes.plot(confidence, accuracy, "o-", color=_BLUE)
+    axes.set(xlabel="Margin of the predicted class", ylabel="Share predicted rightly")
+    if observed.likelihood is not None:
+        _diagonal(axes, 1)
+        axes.set(xlabel="Probability of the predicted class")
+
+
+def fit_of_values(observed: Observed, axes: Axes) -> None:
+    rows = sample(len(observed.truth))
+    axes.scatter(observed.predictions[rows], observed.truth[rows], 8, _BLUE, alpha=0.4, linewidths=0, rasterized=True)
+    _diagonal(axes, float(observed.truth.mean()))
+    axes.set(xlabel="Predicted", ylabel="Actual")
+
+
+def residuals(observed: Observed, axes: Axes) -> None:
+    rows = sample(len(observed.truth))
+    predicted = observed.predictions[rows]
+    axes.scatter(predicted, observed.truth[rows] - predicted, 8, _BLUE, alpha=0.4, linewidths=0, rasterized=True)
+    axes.axhline(0, color=_GREY, linestyle=":")
+    axes.set(xlabel="Predicted", ylabel="Actual − predicted")
+
+
+def histogram(values: Doubles, label: str, marks: Sequence[float], axes: Axes) -> None:
+    low, high = min(values.min(), *marks), max(values.max(), *marks)
+    axes.hist(values, 50, (low, high), color=_BLUE)
+    for mark in marks:
+        axes.axvline(mark, color="black", linestyle=":")
+    axes.set(xlabel=label, ylabel="Training rows")
+
+
+def boundary(model: Model, rows: Rows, vectors: Doubles, axes: Axes) -> None:
+    """The model's answer over the plane of its two features, in their own units."""
+    inputs, points, count = model.inputs, to_dense(rows.features), len(model.classes)
+
+    def raw(features: Doubles) -> Doubles:
+        if inputs.scaled is not None:
+            return features.T
+        unscaled = features if inputs.scale is None else features / inputs.scale
+        return (unscaled if inputs.shift is None else unscaled + inputs.shift).T
+
+    room = np.where(np.ptp(points, axis=0) > 0, 0.08 * np.ptp(points, axis=0), 1.0)
+    sides = np.linspace(points.min(axis=0) - room, points.max(axis=0) + room, _MESH).T
+    mesh = np.ascontiguousarray(np.stack(np.meshgrid(*sides), axis=-1).reshape(-1, 2))
+    answer, (x, y) = model.answer(mesh, Wanted(scores=count == 2)), raw(mesh).reshape(2, _MESH, _MESH)
+    if answer.positions is None:
+        values, colours = answer.predictions, {"cmap": "viridis", "vmin": rows.target.min(), "vmax": rows.target.max()}
+    else:
+        values, colours = answer.positions % 10, {"cmap": "tab10", "vmin": -0.5, "vmax": 9.5}
+    extent = x.min(), x.max(), y.min(), y.max()
+    axes.imshow(values.reshape(x.shape), extent=extent, origin="lower", aspect="auto", alpha=0.2, **colours)
+    if answer.scores is not None:
+        levels = {0: "solid"} if model.decision.task == "novelty" else {-1: "dashed", 0: "solid", 1: "dashed"}
+        scores, styles = answer.scores.reshape(x.shape), list(levels.values())
+        axes.contour(x, y, scores, list(levels), colors="black", linewidths=0.8, linestyles=styles)
+    shades = rows.target % 10 if count else rows.target
+    dots = axes.scatter(*raw(points), 10, shades, linewidths=0, rasterized=True, **colours)
+    axes.scatter(*raw(vectors[sample(len(vectors))]), 36, "none", edgecolors="black", linewidths=0.5, rasterized=True)
+    axes.set(xlabel=printable(inputs.schema.name(0))[:60], ylabel=printable(inputs.schema.name(1))[:50])
+    if not count:
+        axes.figure.colorbar(dots)
+    elif count <= _MOST_NAMED_CLASSES:
+        handles = [axes.plot([], [], "o", color=f"C{position}")[0] for position in range(count)]
+        axes.legend(handles, [printable(label)[:30] for label in model.classes])
