@@ -21,6 +21,9 @@ def kernel_matrix(rows, vectors, name, gamma=1.0, degree=3, coef0=0.0):
 
 def exact_scores(fitted, X):
     """A fit with one output, from its public attributes, without the intercept."""
+    if fitted.kernel == "linear":  # On unscaled rows, a float64 kernel matrix would itself be off by more than tol.
+        weights = dense(fitted.dual_coef_)[0].astype(np.longdouble) @ dense(fitted.support_vectors_)
+        return (dense(X) @ weights).astype(np.float64)
     values = kernel_matrix(X, fitted.support_vectors_, fitted.kernel, fitted._gamma, fitted.degree, fitted.coef0)
     return values @ dense(fitted.dual_coef_)[0]
 
@@ -72,3 +75,9 @@ def regression_data(rows, columns, seed=0, density=1.0, noise=0.3):
 def class_data(rows, columns, seed=0, density=1.0, classes=2, noise=0.3):
     X, values = regression_data(rows, columns, seed, density, noise)
     return X, values.argsort().argsort() * classes // rows
+
+
+def two_blobs(rows):
+    """Many rows with few support vectors."""
+    y = np.arange(rows) % 2
+    return features(rows, 2) + 4 * y[:, None], y

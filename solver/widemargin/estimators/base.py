@@ -17,10 +17,11 @@ from widemargin.errors import InputError
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.gamma import scaled_gamma
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, column_ranges, is_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.inputs import Inputs
 from widemargin.model.model import Answer, Model, Wanted
+from widemargin.model.schema import MOST_FEATURES
 
 MOST_CLASSES = 1000
 MATRIX_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
@@ -56,7 +57,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _current_model(self) -> Model:
         check_is_fitted(self, "model_")
@@ -69,8 +70,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _answer(self, X: Any, wanted: Wanted) -> Answer:
         return self._current_model().answer(self._features(X), wanted, thread_count(self.n_jobs))
 
-    def _inputs(self, width: int) -> Inputs:
-        return Inputs.plain(width, getattr(self, "feature_names_in_", None))
+    def _inputs(self, width: int, examples: Examples | None = None) -> Inputs:
+        """Dense examples give each column's range, from which a server tells when its rows drift."""
+        if width > MOST_FEATURES:
+            raise InputError(f"there are {width:,} features, over the limit of {MOST_FEATURES:,}")
+        ranges = column_ranges(examples.matrix, examples.index) if examples and is_dense(examples.matrix) else ()
+        return Inputs.plain(width, getattr(self, "feature_names_in_", None), *ranges)
 
     def _encode_classes(self, y: Any, weight: Doubles) -> Doubles:
         """Set `classes_` and `class_weight_`, and number the labels. A class with no weight is absent."""
@@ -85,8 +90,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if present.sum() > MOST_CLASSES:
             raise InputError(f"the target has {present.sum()} classes, over the limit of {MOST_CLASSES}")
         class_weight = getattr(self, "class_weight", None)
-        totals = np.bincount(*(array[np.argsort(weight)] for array in (numbers, weight))) if class_weight else None
-        if totals is not None and class_weight == "balanced":
+        if class_weight == "balanced":
+            order = np.argsort(weight)  # So that the sums round alike for any order of rows.
+            totals = np.bincount(numbers[order], weight[order])
             self.class_weight_ = totals.sum() / (present.sum() * totals[present])
         else:
             self.class_weight_ = compute_class_weight(class_weight, classes=labels, y=labels)[present]
@@ -112,7 +118,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 def checked_weights(sample_weight: Any, X: Any) -> Doubles:
-    weight: Doubles = _check_sample_weight(sample_weight, X, dtype=np.float64)
+    weight: Doubles = _check_sample_weight(sample_weight, X, dtype=np.float64, allow_all_zero_weights=True)
+    if weight.max() <= 0:
+        raise InputError("Invalid input - all samples have zero or negative weights.")
     if weight.min() < 0:
         raise InputError(f"sample_weight must not be negative, but row {weight.argmin()} has {weight.min():g}")
     return np.require(weight, requirements=["C", "W"])

@@ -81,7 +81,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         positions = self._answer(X, Wanted()).positions
-        return self.classes_[positions]  # type: ignore[no-any-return]
+        return self.classes_[positions]
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores
@@ -111,7 +111,8 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
 
     @property
     def probB_(self) -> Doubles:
-        return np.array(self.model_.decision.offsets) * (1 if len(self.classes_) == 2 else -1)
+        offsets = np.array(self.model_.decision.offsets)
+        return offsets if len(self.classes_) == 2 else -offsets
 
 
 class SVC(_Classifier):

@@ -1,5 +1,6 @@
 """Watching a fit that is under way."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,11 +22,14 @@ class FitProgress(NamedTuple):
     gap: float
     tolerance: float
     active_rows: int
+    seconds_left: float | None = None
+    """A rough estimate, from the recent pace and the rows that still violate the optimality conditions."""
 
     def __str__(self) -> str:
         pair = f"pair {self.part} of {self.parts}, " if self.parts > 1 else ""
         work = f"{self.steps:,} steps, {self.active_rows:,} active rows"
-        return f"{self.seconds:.1f} s: {pair}gap {self.gap:.3g} (goal {self.tolerance:.3g}), {work}"
+        left = "" if self.seconds_left is None else f", roughly {math.ceil(self.seconds_left):,} s left"
+        return f"{self.seconds:.1f} s: {pair}gap {self.gap:.3g} (goal {self.tolerance:.3g}), {work}{left}"
 
 
 _watcher: ContextVar[Callable[[FitProgress], None] | None] = ContextVar("watcher", default=None)
@@ -47,13 +51,18 @@ def reporter(verbose: bool) -> Callable[[int, int, Progress], None] | None:
     if watcher is None:
         return None
     started = reported = time.monotonic()
-    lock = threading.Lock()
+    moves, lock = 0, threading.Lock()
 
     def report(part: int, parts: int, progress: Progress) -> None:
-        nonlocal reported
+        nonlocal reported, moves
         with lock:
-            if (now := time.monotonic()) - reported >= _SECONDS_BETWEEN_REPORTS:
-                reported = now
-                watcher(FitProgress(now - started, part + 1, parts, *progress))
+            if (now := time.monotonic()) - reported < _SECONDS_BETWEEN_REPORTS:
+                return
+            left = (now - started) * (parts - part) / part if part else None
+            if parts == 1 and progress.moves > moves:
+                left = progress.count_unsettled() * (now - reported) / (progress.moves - moves)
+            reported, moves = now, progress.moves
+            state = progress.steps, progress.gap, progress.tolerance, progress.active_rows
+            watcher(FitProgress(now - started, part + 1, parts, *state, left))
 
     return report

@@ -1,13 +1,15 @@
 """What the five support vector machines share: one fit, and scikit-learn's fitted attributes."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -23,6 +25,8 @@ from widemargin.estimators.base import (
     checked_weights,
     resolved_kernel,
 )
+from widemargin.estimators.fingerprint import fingerprint
+from widemargin.estimators.memory import affordable_cache
 from widemargin.estimators.progress import reporter
 from widemargin.estimators.support import unmerged_support
 from widemargin.formulations.assembly import shared_coefficients, smallest_expansion, weights_expansion
@@ -31,12 +35,14 @@ from widemargin.formulations.machine import Formulation
 from widemargin.formulations.parts import Job, Part, train_parts
 from widemargin.formulations.summary import convergence_of, margins_of
 from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gram import StoredGram, TileGram, gram_of
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, to_dense
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, to_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.decision import Decision
 from widemargin.model.model import Model
 from widemargin.model.record import Convergence, Record
+from widemargin.optimize.checkpoint import CheckpointFolder
 from widemargin.optimize.problem import Settings
 
 COST_CONSTRAINTS = {"C": [Interval(Real, 0, None, closed="right")]}
@@ -57,7 +63,9 @@ class Training(NamedTuple):
     matrix: Matrix
     weight: Doubles
     examples: Examples
+    kernel: Kernel
     gram: TileGram | StoredGram
+    cache_bytes: int
 
 
 class SupportVectorMachine(Estimator):
@@ -100,7 +108,21 @@ class SupportVectorMachine(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a data frame. A weight of k means k copies of the row."""
-        self._solve(self._prepare(X, y, sample_weight), None)
+        self._solve(self._prepare(X, y, sample_weight), None, None)
+        return self
+
+    def fit_resumably(
+        self, X: Any, y: Any, folder: str | os.PathLike[str], sample_weight: Any = None, *, seconds: float = 30
+    ) -> Self:
+        """As `fit`, saving the solver's state in `folder` every so many seconds, and carrying on from any state there.
+
+        State from other data or parameters is refused. The folder is left as it is when the fit ends.
+        """
+        training = self._prepare(X, y, sample_weight)
+        parameters = self._recorded_parameters(("kind", "C", "nu", "epsilon", "tol"), training.kernel)
+        checkpoints = CheckpointFolder(Path(folder), fingerprint(training.examples, parameters), seconds)
+        checkpoints.open()
+        self._solve(training, None, checkpoints)
         return self
 
     def fit_path(self, X: Any, y: Any, steps: Iterable[dict[str, Any]], sample_weight: Any = None) -> Iterator[Self]:
@@ -116,7 +138,7 @@ class SupportVectorMachine(Estimator):
             fitted = clone(self)
             vars(fitted).update(vars(prepared))
             fitted.set_params(**parameters)._validate_params()
-            parts = fitted._solve(training, parts)
+            parts = fitted._solve(training, parts, None)
             yield fitted
 
     @property
@@ -137,25 +159,37 @@ class SupportVectorMachine(Estimator):
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (_num_samples(X),)
         weight = checked_weights(sample_weight, matrix)
         target = self._target(y, weight)
+        budget = int(self.cache_size * 2**20)
         if not self._has_stored_kernel:
+            # The solver's copy of a sparse value has an index too, and the canonical order is a second copy.
+            variables = len(weight) * (2 if is_regressor(self) else 1)
+            budget = affordable_cache(budget, variables, *((matrix.size, 6) if is_dense(matrix) else (matrix.nnz, 40)))
             examples = canonical(matrix, target, weight)
             kernel, threads = resolved_kernel(self, examples), thread_count(self.n_jobs)
             self._gamma = kernel.gamma
             gram = gram_of(kernel, examples.matrix, examples.index, threads, self._shift_invariant)
-            return Training(matrix, weight, examples, gram)
+            return Training(matrix, weight, examples, kernel, gram, budget)
         if matrix.shape[0] != matrix.shape[1]:
             raise InputError(
-                "Precomputed matrix must be a square matrix. Input is a {}x{} matrix.".format(*matrix.shape)
+                f"Precomputed matrix must be a square matrix. Input is a {len(matrix)}x{matrix.shape[1]} matrix."
             )
         examples = unmerged(matrix, target, weight)
-        return Training(matrix, weight, examples, StoredGram(matrix, examples.index))
+        return Training(matrix, weight, examples, Kernel("linear"), StoredGram(matrix, examples.index), budget)
 
-    def _solve(self, training: Training, earlier: Sequence[Part] | None) -> list[Part]:
-        max_steps = None if self.max_iter < 0 else int(self.max_iter)
-        settings = Settings(float(self.tol), max_steps, bool(self.shrinking), int(self.cache_size * 2**20))
-        class_weights, threads = getattr(self, "class_weight_", None), thread_count(self.n_jobs)
+    def _solve(
+        self, training: Training, earlier: Sequence[Part] | None, checkpoints: CheckpointFolder | None
+    ) -> list[Part]:
+        max_steps, threads = None if self.max_iter < 0 else int(self.max_iter), thread_count(self.n_jobs)
+        settings = Settings(float(self.tol), max_steps, bool(self.shrinking), threads)
+        class_weights, seed = getattr(self, "class_weight_", None), self._calibration_seed()
         job = Job(
-            self._formulation(), settings, threads, class_weights, self._calibration_seed(), reporter(self.verbose)
+            self._formulation(),
+            settings,
+            training.cache_bytes,
+            class_weights,
+            seed,
+            reporter(self.verbose),
+            checkpoints,
         )
         parts = train_parts(training.gram, training.examples, job, earlier)
         self.model_ = self._model(training, parts, threads)
@@ -175,7 +209,7 @@ class SupportVectorMachine(Estimator):
             )
             expansion = weights_expansion(weights, intercepts)
         else:
-            exact = Expansion(gram.space.kernel, examples.matrix[rows], coefficients, intercepts)
+            exact = Expansion(training.kernel, examples.matrix[rows], coefficients, intercepts)
             tolerance = self.tol * parts[0].machine.tolerance_factor
             expansion = smallest_expansion(exact, gram.space.centre, tolerance, threads)
         record = Record(
@@ -186,7 +220,9 @@ class SupportVectorMachine(Estimator):
             convergence=convergence_of(parts),
             margins=margins_of(examples, parts, self.tol, is_tube=decision.task == "regression"),
         )
-        return (_UnsavableModel if self._has_stored_kernel else Model)(self._inputs(width), expansion, decision, record)
+        return (_UnsavableModel if self._has_stored_kernel else Model)(
+            self._inputs(width, None if self._has_stored_kernel else examples), expansion, decision, record
+        )
 
     def _set_attributes(self, training: Training, parts: Sequence[Part], class_weights: Doubles | None) -> None:
         support = unmerged_support(training.examples, parts, training.weight, class_weights)
@@ -214,9 +250,11 @@ class SupportVectorMachine(Estimator):
         elif convergence.stop == "stalled":
             advice = "Scale the features, lower C or raise tol."
             message = f"The solver stalled at {gap}: the problem is too ill-conditioned for tol={self.tol:g}. {advice}"
+        elif convergence.stop == "no_margin":
+            message = "The classes overlap so much that no margin is left, and the larger one always wins. Raise nu."
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warnings.warn(message, ConvergenceWarning, stacklevel=6)
 
     def _kernel_values(self, X: Any) -> Matrix:
         values = self.kernel(X, self._kernel_rows)

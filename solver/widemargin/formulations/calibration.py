@@ -1,5 +1,7 @@
 """Platt's sigmoid, P(y = +1) = 1 / (1 + exp(−slope f − offset)), fitted to out-of-fold scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from widemargin.formulations.classification import c_svc
@@ -9,31 +11,39 @@ from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map
 from widemargin.optimize.problem import Problem, Solution
 
-FOLDS = 5
 FOLD_TOLERANCE = 0.05
 """In units of the margin. A fold's scores are then far more exact than a sigmoid's two parameters can tell."""
 
 
-def held_out_weights(sample: Sample, weight: Doubles, seed: int) -> Doubles:
+class Folds(NamedTuple):
+    number: int
+    seed: int
+    threads: int
+
+
+def fold_count(example_count: int) -> int:
+    """With plenty of rows, a model of two thirds of them scores much as the full one does, and costs less."""
+    return 5 if example_count < 2000 else 3
+
+
+def _held_out_shares(sample: Sample, weight: Doubles, folds: Folds) -> Doubles:
     """For each fold, the share of each example that it holds out. Folds are stratified and of near equal weight.
 
     An example that weighs more than a fold's share of its class cannot sit in one fold. If it stands for several
     rows, or is its class's only example, its copies are dealt to all the folds.
     """
-    shares, random = np.zeros((FOLDS, len(weight))), np.random.default_rng(seed)
+    shares, random = np.zeros((folds.number, len(weight))), np.random.default_rng(folds.seed)
     for sign in (-1, 1):
         members = random.permutation(np.flatnonzero(sample.target == sign))
         weights = weight[members]
-        dealt = ((weights * FOLDS > weights.sum()) & (weights >= FOLDS)) | (len(members) == 1)
-        shares[:, members[dealt]] = 1 / FOLDS
+        dealt = ((weights * folds.number > weights.sum()) & (weights >= folds.number)) | (len(members) == 1)
+        shares[:, members[dealt]] = 1 / folds.number
         whole = members[~dealt]
-        shares[np.arange(len(whole)) % FOLDS, whole[np.argsort(-weight[whole], kind="stable")]] = 1
+        shares[np.arange(len(whole)) % folds.number, whole[np.argsort(-weight[whole], kind="stable")]] = 1
     return shares
 
 
-def calibrate(
-    sample: Sample, weight: Doubles, machine: Machine, solve: Solve, seed: int, threads: int
-) -> tuple[float, float]:
+def calibrate(sample: Sample, weight: Doubles, machine: Machine, solve: Solve, folds: Folds) -> tuple[float, float]:
     """The sigmoid's slope and offset. `weight` leaves out the class weights, which would bend the probabilities.
 
     A fold starts from the full solution, less its held-out examples, and is solved to its own optimum. That optimum is
@@ -49,8 +59,8 @@ def calibrate(
         held = np.flatnonzero(share)
         return fold.scores[sample.slot[held]] + fold.intercept, sample.target[held], (weight * share)[held]
 
-    shares = [share for share in held_out_weights(sample, weight, seed) if share.any()]
-    return fit_sigmoid(*map(np.concatenate, zip(*parallel_map(held_out, shares, threads), strict=True)))
+    shares = [share for share in _held_out_shares(sample, weight, folds) if share.any()]
+    return fit_sigmoid(*map(np.concatenate, zip(*parallel_map(held_out, shares, folds.threads), strict=True)))
 
 
 @helper

@@ -30,7 +30,7 @@ Hashes = NDArray[np.uint64]
 
 class Examples(NamedTuple):
     matrix: Matrix
-    index: Indexes
+    index: Indexes  # type: ignore[assignment]
     """The distinct rows are matrix[index]."""
     row: Indexes
     """For each example, its position in `index`. It never decreases."""
@@ -112,7 +112,7 @@ def _hash_entry(column: int, value: float) -> np.uint64:
     bits = np.float64(value).view(np.uint64) + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31)) if value != 0 else np.uint64(0)  # type: ignore[no-any-return]
+    return bits ^ (bits >> np.uint64(31)) if value != 0 else np.uint64(0)
 
 
 def _hash_dense(matrix: _Dense, row: int) -> tuple[np.uint64, int]:

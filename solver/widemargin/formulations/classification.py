@@ -47,7 +47,10 @@ def nu_svc(sample: Sample, solve: Solve, nu: float) -> Machine:
         if rho > _RESOLVED_MARGIN * solution.gap or solution.stop != "converged" or factor is None:
             break
         solution = solve(problem, factor, solution)
-    if solution.stop == "converged" and not rho > max(solution.gap, 1e-12 * np.abs(solution.scores).max()):
-        raise InputError(f"at nu={nu:g} the classes overlap so much that the margin vanishes; use a larger nu")
-    scale = 1 / abs(rho) if rho else 1.0
-    return machine_of(sample, problem, solution, scale, scale)
+    if rho > max(solution.gap, 1e-12 * np.abs(solution.scores).max()) or (solution.stop == "max_iter" and rho):
+        return machine_of(sample, problem, solution, 1 / abs(rho), 1 / abs(rho))
+    # The optimum is w = 0 and ρ = 0. Dividing by ρ would only magnify noise, so the larger class wins everywhere.
+    solution = solution if solution.stop == "max_iter" else solution._replace(stop="no_margin")
+    return machine_of(sample, problem, solution, 0.0, 0.0)._replace(
+        intercept=float(np.sign(class_weights[0] - class_weights[1]))
+    )

@@ -20,7 +20,7 @@ def scaled_gamma(examples: Examples) -> float:
             rows = matrix[examples.index]
             variance = (share * rows.power(2).sum(axis=1)).sum() - (share * rows.sum(axis=1)).sum() ** 2
     if not np.isfinite(variance):
-        raise InputError("the features' variance overflows; scale the features first")
+        raise InputError("The dual coefficients or intercepts are not finite for values this large; scale the features")
     return float(1 / (width * variance)) if variance > 0 else 1.0
 
 

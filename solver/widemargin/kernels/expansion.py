@@ -1,17 +1,19 @@
 """f(x) = Σ coefficient · k(vector, x) + intercept, for one or more outputs that share their vectors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.linear import project
-from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, to_dense
-from widemargin.kernels.panels import Panels, Weights, pack, sparse_weights
+from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, read_only, to_dense
+from widemargin.kernels.panels import DensePanels, Panels, Weights, pack, sparse_weights
 from widemargin.kernels.space import Space
-from widemargin.kernels.sweep import Sums, sweep, work_per_row
+from widemargin.kernels.sweep import Sums, dense_scorer, plan_for, sweep
 from widemargin.kernels.threads import parallel_map
 
 _SECONDS_PER_WORK = 0.6e-9
@@ -27,6 +29,7 @@ class _Packed(NamedTuple):
     panels: Panels
     weights: Weights
     seconds_per_row: float
+    score_dense: Callable[[Matrix], Doubles] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +54,12 @@ class Expansion:
         rows = space.rows(vectors, every, np.float32 if single else np.float64)
         panels = pack(space.form, rows, every)
         weights = sparse_weights(self.coefficients, panels)
-        work = work_per_row(space.form, rows, panels) + 3 * (len(weights.outputs) + len(self.intercepts))
-        return _Packed(space, panels, weights, _SECONDS_PER_WORK * work)
+        plan = plan_for(space.form, rows, panels, len(self.intercepts))
+        seconds_per_row = _SECONDS_PER_WORK * (plan.work + 3 * (len(weights.outputs) + len(self.intercepts)))
+        if not isinstance(panels, DensePanels):
+            return _Packed(space, panels, weights, seconds_per_row, None)
+        score_dense = dense_scorer(space.form, space.centre, panels, weights, plan, np.array(self.intercepts))
+        return _Packed(space, panels, weights, seconds_per_row, score_dense)
 
     @cached_property
     def _explicit_weights(self) -> Doubles | None:
@@ -60,13 +67,18 @@ class Expansion:
         small = outputs <= _MOST_EXPLICIT_OUTPUTS and outputs * self.width <= _MOST_EXPLICIT_WEIGHTS
         return to_dense(self.linear_weights()) if self.kernel.name == "linear" and small else None
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.vectors.shape[1])
 
     def linear_weights(self) -> Matrix:
         """Σ coefficient · vector for each output. With the linear kernel, f(x) = weights · x + intercept."""
-        return self.coefficients @ self.vectors
+        vectors = self.vectors
+        if is_dense(vectors) or self.width <= 16 * vectors.nnz:
+            return self.coefficients @ vectors
+        used, columns = np.unique(vectors.indices, return_inverse=True)  # SciPy's product allocates by width.
+        narrow = self.coefficients @ csr_array((vectors.data, columns, vectors.indptr), (vectors.shape[0], len(used)))
+        return csr_array((narrow.data, used[narrow.indices], narrow.indptr), (narrow.shape[0], self.width))
 
     @cached_property
     def seconds_per_row(self) -> float:
@@ -75,32 +87,40 @@ class Expansion:
             return self._packed.seconds_per_row
         return _SECONDS_PER_WORK * len(self.intercepts) * (8 + min(self.width, 1000))
 
+    @cached_property
+    def _slice_rows(self) -> tuple[int, int]:
+        """How many sparse rows, and how many dense ones, make one thread's job."""
+        by_time = max(_FEWEST_SLICE_ROWS, int(_SECONDS_PER_SLICE / self.seconds_per_row))
+        by_memory = min(by_time, 1 + _ELEMENTS_PER_SLICE // self.width)
+        return (by_memory if self._explicit_weights is None and self._packed.space.dense else by_time), by_memory
+
     def scores(self, matrix: Matrix, threads: int = 1) -> Doubles:
         """f for each row, as rows × outputs. A sparse matrix may be wider than the vectors, which are zero there."""
-        row_count, width = matrix.shape
-        if width != self.width and (width < self.width or is_dense(matrix)):
+        (row_count, width), dense = matrix.shape, is_dense(matrix)
+        if width != self.width and (width < self.width or dense):
             raise ValueError(f"rows have {width} features, but the vectors have {self.width}")
+        step = self._slice_rows[dense]
+        if row_count <= step:
+            return self._score_slice(matrix, dense)
         out = np.empty((row_count, len(self.intercepts)))
-        out[:] = self.intercepts
-        step = max(_FEWEST_SLICE_ROWS, int(_SECONDS_PER_SLICE / self.seconds_per_row))
-        if is_dense(matrix) or (self._explicit_weights is None and self._packed.space.dense):
-            step = min(step, 1 + _ELEMENTS_PER_SLICE // self.width)
 
-        def add_slice(start: int) -> None:
-            self._add_scores(matrix[start : start + step], out[start : start + step], threads)
+        def fill(start: int) -> None:
+            out[start : start + step] = self._score_slice(matrix[start : start + step], dense)
 
-        if step >= row_count:
-            self._add_scores(matrix, out, threads)
-        else:
-            parallel_map(add_slice, range(0, row_count, step), threads)
+        parallel_map(fill, range(0, row_count, step), threads)
         return out
 
-    def _add_scores(self, matrix: Matrix, out: Doubles, threads: int) -> None:
-        every = np.arange(len(out))
-        if self._explicit_weights is not None:
-            origin = np.zeros(self.width if is_dense(matrix) else 0)
-            for output, explicit in enumerate(self._explicit_weights):
+    def _score_slice(self, matrix: Matrix, dense: bool) -> Doubles:
+        explicit_weights = self._explicit_weights
+        if explicit_weights is None and dense and (score_dense := self._packed.score_dense):
+            return score_dense(read_only(matrix))
+        every, out = np.arange(matrix.shape[0]), np.empty((matrix.shape[0], len(self.intercepts)))
+        out[:] = self.intercepts
+        if explicit_weights is None:
+            space, panels, weights, *_ = self._packed
+            sweep(space.form, space.rows(matrix, every, panels.offsets.dtype), every, panels, Sums(out, weights), 1)
+        else:
+            origin = np.zeros(self.width if dense else 0)
+            for output, explicit in enumerate(explicit_weights):
                 out[:, output] += project(matrix, origin, every, explicit)
-            return
-        space, panels, weights, _ = self._packed
-        sweep(space.form, space.rows(matrix, every, panels.offsets.dtype), every, panels, Sums(out, weights), threads)
+        return out

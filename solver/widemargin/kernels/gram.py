@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from widemargin.errors import InputError
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.linear import combine, project
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, distinct
 from widemargin.kernels.panels import aligned_empty, lanes_for, pack, single_output_weights
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.space import Space
@@ -37,6 +37,10 @@ class Gram(Protocol):
         """Roughly the multiply-adds in one kernel value."""
 
     @property
+    def width(self) -> int:
+        """The number of features."""
+
+    @property
     def is_costly(self) -> bool:
         """Whether a product is much slower than reading stored values."""
 
@@ -56,7 +60,7 @@ class Gram(Protocol):
         """out[lines] = K[vectors, rows]."""
 
 
-def _empty_block(size: int, dtype: DTypeLike) -> Floats:
+def empty_block(size: int, dtype: DTypeLike) -> Floats:
     lanes = lanes_for(dtype)
     padded = -(-size // lanes) * lanes
     return aligned_empty(size * padded, np.empty(0, dtype)).reshape(size, padded)
@@ -69,6 +73,7 @@ class TileGram:
         self.space, self.matrix, self.index, self.threads = space, matrix, index, threads
         self.single_precision = dtype == np.float32
         self.rounding = _rounding(space, matrix, dtype)
+        self.width = space.width
         self.cost = float(space.width if space.dense else 3 * matrix.nnz / matrix.shape[0])
         self._rows = space.rows(matrix, index, dtype)
 
@@ -83,7 +88,7 @@ class TileGram:
         return type(self)(self.space, self.matrix, self.index, np.float64, self.threads)
 
     def block(self, rows: Indexes) -> Floats:
-        out, form = _empty_block(len(rows), self._rows.offsets.dtype), self.space.form
+        out, form = empty_block(len(rows), self._rows.offsets.dtype), self.space.form
         sweep(form, self._rows, rows, pack(form, self._rows, rows), Block(out), self.threads)
         return out
 
@@ -93,8 +98,7 @@ class TileGram:
     def exact_product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         if not self.single_precision:
             return self.product(rows, vectors, coefficients)
-        needed = np.sort(np.concatenate([rows, vectors]))
-        needed = needed[np.diff(needed, prepend=-1) > 0]
+        needed = distinct(np.sort(np.concatenate([rows, vectors])))
         exact = self.space.rows(self.matrix, self.index[needed], np.float64)
         return self._product(exact, needed.searchsorted(rows), needed.searchsorted(vectors), coefficients)
 
@@ -128,7 +132,7 @@ class StoredGram:
     """The rows and columns `index` of a kernel matrix that the user computed."""
 
     single_precision = is_costly = False
-    cost = 1.0
+    cost, width = 1.0, 1
 
     def __init__(self, matrix: Floats, index: Indexes) -> None:
         self._matrix, self._index = matrix, index
@@ -139,7 +143,7 @@ class StoredGram:
         return self
 
     def block(self, rows: Indexes) -> Floats:
-        out = _empty_block(len(rows), np.float64)
+        out = empty_block(len(rows), np.float64)
         self.store_lines(rows, rows, out[:, : len(rows)], np.arange(len(rows)))
         out[:, len(rows) :] = 0
         return out
@@ -172,7 +176,7 @@ def _magnitudes(space: Space) -> Doubles:
 
 def _rounding(space: Space, matrix: Matrix, dtype: DTypeLike) -> Doubles:
     terms = space.width if space.dense else matrix.nnz / matrix.shape[0]
-    return float(np.finfo(dtype).eps) / 2 * (8 + math.sqrt(terms)) * _magnitudes(space)  # type: ignore[arg-type]
+    return (2.0**-24 if dtype == np.float32 else 2.0**-53) * (8 + math.sqrt(terms)) * _magnitudes(space)
 
 
 def _single_suffices(space: Space, matrix: Matrix) -> bool:

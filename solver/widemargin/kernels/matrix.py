@@ -69,6 +69,13 @@ def widened(matrix: Matrix) -> Matrix:
     return result
 
 
+def distinct(ordered: Indexes) -> Indexes:
+    """`np.unique`, for indexes that are already in order."""
+    is_new = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    return ordered[is_new]
+
+
 def suits_sparse(non_zeros: int, rows: int, columns: int) -> bool:
     return non_zeros < _SPARSE_DENSITY * rows * columns
 
@@ -83,6 +90,21 @@ def _count_non_zeros(matrix: Floats) -> int:
     for value in matrix.flat:
         count += int(value != 0)
     return count
+
+
+def column_ranges(matrix: Floats, index: Indexes) -> tuple[Doubles, Doubles]:
+    low, high = np.full(matrix.shape[1], np.inf), np.full(matrix.shape[1], -np.inf)
+    _widen_ranges(read_only(matrix), index, low, high)
+    return low + 0.0, high + 0.0  # −0 becomes 0.
+
+
+@compiled
+def _widen_ranges(matrix: Floats, index: Indexes, low: Doubles, high: Doubles) -> None:
+    for row in index:
+        for column in range(len(low)):
+            value = matrix[row, column]
+            low[column] = value if value < low[column] else low[column]
+            high[column] = value if value > high[column] else high[column]
 
 
 def to_dense(matrix: Matrix) -> Matrix:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from widemargin.kernels.compiler import compiled
+from widemargin.kernels.compiler import compiled, compiled_briefly
 from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix
 from widemargin.kernels.rows import DenseRows, Rows, SparseRows
@@ -50,7 +50,7 @@ def lanes_for(dtype: DTypeLike) -> int:
     return VALUE_BYTES // np.dtype(dtype).itemsize
 
 
-@compiled
+@compiled_briefly
 def aligned_empty(size: int, like: Floats) -> Floats:
     """An array that starts on a cache line: a SIMD load that straddles two lines costs double."""
     memory = np.empty(size + _CACHE_LINE, like.dtype)
@@ -134,7 +134,7 @@ def single_output_weights(coefficients: Floats, panels: Panels) -> Weights:
 
 
 def sparse_weights(coefficients: Matrix, panels: Panels) -> Weights:
-    """Weights for a sparse outputs × vectors matrix. They are fewest when neighbouring vectors feed the same outputs."""
+    """Weights for a sparse outputs × vectors matrix. They are fewest when neighbours feed the same outputs."""
     entries, lanes = coefficients.tocoo(), lanes_for(panels.offsets.dtype)
     output_count = coefficients.shape[0]
     panel, lane = np.divmod(entries.col.astype(np.int64), lanes)

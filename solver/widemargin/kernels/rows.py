@@ -32,12 +32,12 @@ Rows: TypeAlias = DenseRows | SparseRows
 def dense_rows(matrix: Floats, index: Indexes, centre: Doubles, norm_scale: float, dtype: DTypeLike) -> DenseRows:
     """matrix[index] − centre."""
     offsets, values = np.empty(len(index), dtype), np.empty((len(index), len(centre)), dtype)
-    _subtract_centre(read_only(matrix), index, centre, norm_scale, offsets, values)
+    subtract_centre(read_only(matrix), index, centre, norm_scale, offsets, values)
     return DenseRows(offsets, len(centre), values)
 
 
 @compiled_sums
-def _subtract_centre(
+def subtract_centre(
     matrix: Floats, index: Indexes, centre: Doubles, norm_scale: float, offsets: Floats, values: Floats
 ) -> None:
     for row in range(len(index)):

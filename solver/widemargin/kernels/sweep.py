@@ -4,6 +4,8 @@ A gradient update, the catching up of shrunk rows and a prediction are all the s
 never a sum, so the thread count does not change any result.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,8 +13,8 @@ import numpy as np
 from widemargin.kernels.compiler import by_first_argument, compiled, helper
 from widemargin.kernels.functions import Form, apply_kernel
 from widemargin.kernels.matrix import Doubles, Floats, Indexes
-from widemargin.kernels.panels import Panels, SparsePanels, Weights, aligned_empty
-from widemargin.kernels.rows import DenseRows, Rows
+from widemargin.kernels.panels import DensePanels, Panels, SparsePanels, Weights, aligned_empty
+from widemargin.kernels.rows import DenseRows, Rows, subtract_centre
 from widemargin.kernels.simd import (
     SUM_LANES,
     VALUE_BYTES,
@@ -60,12 +62,13 @@ class Lines(NamedTuple):
 Sink: TypeAlias = Sums | Block | Lines
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     chunk_rows: int
     claim_rows: int
     sum_count: int
     tail_count: int
-    stop: int
+    work: int
+    """Roughly what one row costs against all the panels."""
 
 
 @helper
@@ -121,21 +124,21 @@ _finish_chunk = by_first_argument({Sums: _add_totals, Block: _nothing_to_total, 
 
 @compiled
 def _sweep_claimed_rows(
-    form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, plan: _Plan, cursor: Indexes
+    form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, plan: Plan, cursor: Indexes
 ) -> None:
-    lanes = lane_count(panels.values)
-    strip = aligned_empty(plan.chunk_rows * lanes, panels.values)
-    tail_products = aligned_empty(plan.chunk_rows * plan.tail_count, panels.values)
-    sums = aligned_empty(plan.chunk_rows * plan.sum_count * SUM_LANES, np.empty(0))
+    lanes, chunk_rows = lane_count(panels.values), min(plan.chunk_rows, len(index) + 1)
+    strip = aligned_empty(chunk_rows * lanes, panels.values)
+    tail_products = aligned_empty(chunk_rows * plan.tail_count, panels.values)
+    sums = aligned_empty(chunk_rows * plan.sum_count * SUM_LANES, np.empty(0))
     for place in range(len(sums)):
         sums[place] = 0
     while True:
         claimed = claim(cursor, plan.claim_rows)
-        if claimed >= plan.stop:
+        if claimed >= len(index):
             return
-        end = min(claimed + plan.claim_rows, plan.stop)
-        for first_row in range(claimed, end, plan.chunk_rows):
-            chunk = Chunk(index[first_row : min(first_row + plan.chunk_rows, end)], rows.offsets, strip, tail_products)
+        end = min(claimed + plan.claim_rows, len(index))
+        for first_row in range(claimed, end, chunk_rows):
+            chunk = Chunk(index[first_row : min(first_row + chunk_rows, end)], rows.offsets, strip, tail_products)
             multiply_tail(rows, form, panels, chunk)
             for panel in range(len(panels.offsets) // lanes):
                 multiply_panel(rows, form, panels, panel * lanes, chunk)
@@ -143,29 +146,52 @@ def _sweep_claimed_rows(
             _finish_chunk(sink, first_row, len(chunk.members), sums)
 
 
-def work_per_row(form: Form, rows: Rows, panels: Panels) -> int:
-    """Roughly what one row costs against all the panels."""
-    panel_count = panels.offsets.nbytes // VALUE_BYTES
+def plan_for(form: Form, rows: Rows, panels: Panels, sum_count: int) -> Plan:
+    panel_count, tail_count = panels.offsets.nbytes // VALUE_BYTES, 0
     if isinstance(rows, DenseRows):
-        return 1 + panel_count * (rows.width + _KERNEL_FUNCTION_WORK)
-    head, tail = (int(part.starts[-1]) // max(1, len(rows.offsets)) for part in (rows.head, rows.tail))
-    tail_work = 16 * tail * (1 + len(panels.offsets) // (1 if form.by_differences else 256))
-    return 1 + panel_count * (2 * head + _KERNEL_FUNCTION_WORK) + tail_work
+        work = 1 + panel_count * (rows.width + _KERNEL_FUNCTION_WORK)
+    else:
+        head, tail = (int(part.starts[-1]) // max(1, len(rows.offsets)) for part in (rows.head, rows.tail))
+        tail_work = 16 * tail * (1 + len(panels.offsets) // (1 if form.by_differences else 256))
+        work = 1 + panel_count * (2 * head + _KERNEL_FUNCTION_WORK) + tail_work
+    if isinstance(panels, SparsePanels) and (form.by_differences or len(panels.owners)):
+        tail_count = len(panels.offsets)
+    affordable_tiles = _SCRATCH_BYTES // (8 * TILE_ROWS * (1 + sum_count * SUM_LANES + tail_count))
+    chunk_rows = min(_CHUNK_ROWS, TILE_ROWS * max(1, affordable_tiles))
+    return Plan(chunk_rows, chunk_rows * (1 + _WORK_PER_CLAIM // (chunk_rows * work)), sum_count, tail_count, work)
 
 
 def sweep(form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, threads: int) -> None:
     """Evaluate rows[index] against the panels. Row i of the sink belongs to index[i]."""
-    row_count, work = len(index), work_per_row(form, rows, panels)
-    sum_count = sink.out.shape[1] if isinstance(sink, Sums) else 0
-    has_tail = isinstance(panels, SparsePanels) and (form.by_differences or len(panels.owners) > 0)
-    tail_count = len(panels.offsets) if has_tail else 0
-    affordable_tiles = _SCRATCH_BYTES // (8 * TILE_ROWS * (1 + sum_count * SUM_LANES + tail_count))
-    chunk_rows = min(_CHUNK_ROWS, TILE_ROWS * max(1, affordable_tiles), max(1, row_count))
-    claim_rows = chunk_rows * (1 + _WORK_PER_CLAIM // (chunk_rows * work))
-    threads = min(threads, 1 + row_count * work // (2 * _WORK_PER_THREAD))
-    step = threads * max(claim_rows, _WORK_BETWEEN_INTERRUPTS // work)
-    for start in range(0, row_count, step):
+    plan = plan_for(form, rows, panels, sink.out.shape[1] if isinstance(sink, Sums) else 0)
+    threads = min(threads, 1 + len(index) * plan.work // (2 * _WORK_PER_THREAD))
+    step = threads * max(plan.claim_rows, _WORK_BETWEEN_INTERRUPTS // plan.work)
+    for start in range(0, len(index), step):
         raise_if_cancelled()
-        plan = _Plan(chunk_rows, claim_rows, sum_count, tail_count, min(start + step, row_count))
-        cursor = np.array([start])
-        run_together(lambda: _sweep_claimed_rows(form, rows, index, panels, sink, plan, cursor), threads)  # noqa: B023
+        arguments = form, rows, index[: start + step], panels, sink, plan, np.array([start])
+        run_together(partial(_sweep_claimed_rows, *arguments), threads)
+
+
+def dense_scorer(
+    form: Form, centre: Doubles, panels: DensePanels, weights: Weights, plan: Plan, intercepts: Doubles
+) -> Callable[[Floats], Doubles]:
+    """A function from dense rows to their sums plus the intercepts, on one thread.
+
+    It is one compiled call on plain tuples. For a single row, the time goes on passing arguments, not on arithmetic.
+    """
+    return partial(_score_dense_rows, (tuple(form), tuple(plan), centre, *panels, *weights, intercepts))
+
+
+@compiled
+def _score_dense_rows(model: Any, matrix: Floats) -> Doubles:
+    form_fields, plan_fields, centre, vector_offsets, vectors, starts, outputs, weights, intercepts = model
+    form, index, out = Form(*form_fields), np.empty(len(matrix), np.int64), np.empty((len(matrix), len(intercepts)))
+    for row in range(len(matrix)):
+        index[row] = row
+        for output in range(len(intercepts)):
+            out[row, output] = intercepts[output]
+    rows = DenseRows(np.empty(len(matrix), vectors.dtype), len(centre), np.empty(matrix.shape, vectors.dtype))
+    subtract_centre(matrix, index, centre, 0.0 if form.by_differences else form.norm_scale, rows.offsets, rows.values)
+    panels, sink = DensePanels(vector_offsets, vectors), Sums(out, Weights(starts, outputs, weights))
+    _sweep_claimed_rows(form, rows, index, panels, sink, Plan(*plan_fields), np.zeros(1, np.int64))
+    return out

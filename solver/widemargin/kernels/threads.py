@@ -37,26 +37,16 @@ class Cancelled(BaseException):
 
 
 class _ThreadState(threading.local):
-    holds_core = False
+    is_working = False
     cancellations: tuple[threading.Event, ...] = ()
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.executor = ThreadPoolExecutor(max(1, permitted_cores() - 1), "widemargin")
-        self._lock = threading.Lock()
-        self._idle = permitted_cores()
-
-    def take(self, own: int, spare: int) -> int:
-        """Take `own` cores whether idle or not, and up to `spare` idle ones. Return how many spare ones."""
-        with self._lock:
-            granted = max(0, min(spare, self._idle - own))
-            self._idle -= own + granted
-        return granted
-
-    def give_back(self, cores: int) -> None:
-        with self._lock:
-            self._idle += cores
+        self.cores = permitted_cores()
+        self.executor = ThreadPoolExecutor(max(1, self.cores - 1), "widemargin")
+        self.working: set[int] = set()
+        """The threads that are using a core. A set, unlike a count, recovers from an ill-timed Ctrl-C."""
 
 
 _pool = cache(_Pool)
@@ -72,11 +62,12 @@ os.register_at_fork(after_in_child=_forget_parent)
 
 
 def _assist(pool: _Pool, work: Callable[[], object], cancellations: tuple[threading.Event, ...]) -> None:
-    _state.holds_core, _state.cancellations = True, cancellations
+    _state.is_working, _state.cancellations = True, cancellations
+    pool.working.add(threading.get_ident())
     try:
         work()
     finally:
-        pool.give_back(1)
+        pool.working.discard(threading.get_ident())
 
 
 def run_together(work: Callable[[], object], threads: int) -> None:
@@ -84,16 +75,18 @@ def run_together(work: Callable[[], object], threads: int) -> None:
     if threads <= 1:
         work()
         return
-    pool, own = _pool(), int(not _state.holds_core)
-    spare = pool.take(own, threads - 1)
-    assistants = [pool.executor.submit(_assist, pool, work, _state.cancellations) for _ in range(spare)]
-    _state.holds_core = True
+    pool, this_thread, assistants, is_nested = _pool(), threading.get_ident(), [], _state.is_working
     try:
+        _state.is_working = True
+        pool.working.add(this_thread)
+        for _ in range(min(threads - 1, pool.cores - len(pool.working))):
+            assistants.append(pool.executor.submit(_assist, pool, work, _state.cancellations))
         work()
     finally:
-        _state.holds_core = not own
+        _state.is_working = is_nested
+        if not is_nested:
+            pool.working.discard(this_thread)
         started = [assistant for assistant in assistants if not assistant.cancel()]
-        pool.give_back(own + spare - len(started))
     for assistant in started:
         assistant.result()
 
@@ -105,10 +98,15 @@ def raise_if_cancelled() -> None:
             raise Cancelled
 
 
+def _unless_cancelled(job: Callable[[Item], Result], item: Item) -> Result:
+    raise_if_cancelled()
+    return job(item)
+
+
 def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`job` of each item, in order. Jobs may use the pool themselves. The first error cancels the other jobs."""
     if threads <= 1 or len(items) <= 1:
-        return [job(item) for item in items]
+        return [_unless_cancelled(job, item) for item in items]
     pending = iter(range(len(items)))
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
@@ -117,8 +115,7 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     def work() -> None:
         try:
             for position in pending:
-                raise_if_cancelled()
-                results[position] = job(items[position])
+                results[position] = _unless_cancelled(job, items[position])
         except BaseException as error:
             errors.append(error)
             cancellation.set()

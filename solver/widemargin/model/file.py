@@ -1,6 +1,5 @@
 """The model file, as docs/model-file.md specifies it. Reading checks everything that compiled code relies on."""
 
-import hashlib
 import math
 import os
 from pathlib import Path
@@ -8,23 +7,21 @@ from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from widemargin.atomic import atomic_writer
 from widemargin.errors import InputError, ModelFileError
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Matrix, as_matrix, is_dense, stored_bytes, to_dense
+from widemargin.kernels.matrix import Matrix, as_matrix, stored_bytes, to_dense
 from widemargin.model.decision import Decision
 from widemargin.model.inputs import Inputs
 from widemargin.model.record import Record
 from widemargin.model.schema import Schema
+from widemargin.sealed import Arrays, BrokenSeal, seal, unseal
 
 FORMAT_VERSION = 1
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 Contents: TypeAlias = tuple[Inputs, Expansion, Decision, Record]
 
 
@@ -48,31 +45,21 @@ def encode(inputs: Inputs, expansion: Expansion, decision: Decision, record: Rec
     header = _Header(
         FORMAT_VERSION, expansion.kernel, expansion.single_precision, count, inputs.schema, decision, record
     )
-    arrays = {
+    arrays: Arrays = {
         "header": np.frombuffer(msgspec.json.encode(header), np.uint8),
         "intercepts": expansion.intercepts,
         **_matrix_arrays("vectors", expansion.vectors),
         **_matrix_arrays("coefficients", expansion.coefficients),
         **{f"inputs.{name}": array for name, array in inputs.arrays().items()},
     }
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    return safetensors.numpy.save({**arrays, "checksum": np.frombuffer(_checksum(arrays), np.uint8)})
-
-
-def write(path: str | os.PathLike[str], data: bytes, *, replace: bool = True) -> None:
-    with atomic_writer(path, replace=replace) as stream:
-        stream.write(data)
+    return seal(arrays)
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
     try:
-        arrays = safetensors.numpy.load(Path(path).read_bytes())
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ModelFileError(f"{path} is truncated, or is not a widemargin model ({error})") from None
-    if not {"header", "checksum"} <= arrays.keys():
-        raise ModelFileError(f"{path} is damaged, or is not a widemargin model (it has no header or no checksum)")
-    if arrays.pop("checksum").tobytes() != _checksum(arrays):
-        raise ModelFileError(f"{path} is damaged: its checksum does not match")
+        arrays = unseal(Path(path).read_bytes(), "a widemargin model")
+    except BrokenSeal as error:
+        raise ModelFileError(f"{path} {error}") from None
     try:
         text = arrays.pop("header").tobytes()
         version = msgspec.json.decode(text, type=_Version).format_version
@@ -83,14 +70,6 @@ def read(path: str | os.PathLike[str]) -> Contents:
     except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
         raise ModelFileError(f"{path} is invalid: {error}") from None
     raise ModelFileError(f"{path} has format version {version}, newer than {FORMAT_VERSION}; upgrade widemargin")
-
-
-def _checksum(arrays: Arrays) -> bytes:
-    digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype.name} {'x'.join(map(str, array.shape))}\n".encode())
-        digest.update(array.reshape(-1).data)
-    return digest.digest()
 
 
 def _matrix_arrays(name: str, matrix: Matrix) -> Arrays:
@@ -139,6 +118,7 @@ def _contents(header: _Header, arrays: Arrays) -> Contents:
     vectors = _take_matrix(arrays, "vectors", (header.vector_count, inputs.feature_count))
     coefficients = _take_matrix(arrays, "coefficients", (outputs, header.vector_count))
     _require(not arrays, f"it has unknown arrays: {', '.join(arrays)}")
-    coefficients = csr_array(coefficients, dtype=np.float64) if is_dense(coefficients) else coefficients.astype(float)
-    expansion = Expansion(kernel, vectors, coefficients, intercepts, header.single_precision)
+    expansion = Expansion(
+        kernel, vectors, csr_array(coefficients, dtype=np.float64), intercepts, header.single_precision
+    )
     return inputs, expansion, header.decision, header.record

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.atomic import atomic_writer
 from widemargin.errors import InputError
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
@@ -111,7 +112,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, replace: bool = True) -> None:
         """Write the model file atomically. With `replace=False`, an existing file raises FileExistsError."""
-        file.write(path, self.to_bytes(), replace=replace)
+        with atomic_writer(path, replace=replace) as stream:
+            stream.write(self.to_bytes())
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -19,8 +19,9 @@ def tally_votes(scores: Doubles, class_count: int, with_confidence: bool) -> Dou
             pairs = scores[row, start : start + class_count - first - 1]
             later_votes, later_sums, wins = tally[first + 1 :], sums[first + 1 :], 0
             for k in range(len(pairs)):
-                wins += int(pairs[k] > 0)
-                later_votes[k] += pairs[k] <= 0
+                won = pairs[k] >= 0 if with_confidence else pairs[k] > 0  # As in scikit-learn and LIBSVM.
+                wins += int(won)
+                later_votes[k] += not won
             tally[first], start = tally[first] + wins, start + len(pairs)
             if with_confidence:
                 for k in range(len(pairs)):

@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from widemargin.kernels.gram import Gram
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import raise_if_cancelled
 from widemargin.optimize.newton import run_newton
@@ -17,11 +16,12 @@ from widemargin.optimize.shrinking import ActiveSet
 from widemargin.optimize.smo import run_smo
 from widemargin.optimize.stall import StallDetector
 from widemargin.optimize.start import feasible_start
-from widemargin.optimize.working_set import Extremes, Selector, adopt, find_extremes, restrict
+from widemargin.optimize.working_set import Extremes, Selector, adopt, restrict
 
 _GAP_REDUCTION = 0.3
 """A working set is solved until its gap is this share of the whole gap. Any further work would soon be undone."""
-_WHOLE_GAP_REDUCTION = 1e-4
+_SINGLE_GAP_REDUCTION = 1e-4
+_TINY, _TINY_TOLERANCE = 256, 1e-9
 _STEPS_PER_VARIABLE = 40
 _SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO gets Newton's help."""
@@ -29,28 +29,34 @@ _UNBOUNDED_DRIFT = 1e-2
 """With no upper bounds, a problem is unbounded once β is so large that float64 cannot resolve the scores."""
 
 
-def solve(gram: Gram, problem: Problem, settings: Settings, earlier: Solution | None = None) -> Solution:
+def solve(cache: RowCache, problem: Problem, settings: Settings, earlier: Solution | None = None) -> Solution:
     """Solve `problem`, starting from an `earlier` solution of one with the same rows and variables, if given."""
-    return _Solver(gram, problem, settings, earlier).run()
+    return _Solver(cache, problem, settings, earlier).run()
 
 
 class _Solver:
-    def __init__(self, gram: Gram, problem: Problem, settings: Settings, earlier: Solution | None) -> None:
+    def __init__(self, cache: RowCache, problem: Problem, settings: Settings, earlier: Solution | None) -> None:
         self.problem, self.settings = problem, settings
         self.has_no_bounds = math.isinf(problem.upper.max())
-        gram = gram.in_double if self.has_no_bounds else gram
-        self.beta, self.scores = feasible_start(gram, problem, earlier)
-        self.selector = Selector(problem, gram)
+        cache = cache.in_double() if self.has_no_bounds else cache
+        saved = settings.checkpoint.load() if settings.checkpoint else None
+        self.beta: Doubles
+        self.scores: Doubles
+        self.beta, self.scores = (saved["beta"], saved["scores"]) if saved else feasible_start(cache, problem, earlier)
+        self.selector = Selector(problem, cache.gram, settings.threads)
         self.stall = StallDetector(window=100 + 10 * len(self.beta) // self.selector.size)
-        self.steps = self.slow_rounds = 0
+        self.steps = self.moves = self.slow_rounds = 0
         self.gain_scale = float(np.ptp(problem.gain)) or float(np.ptp(self.scores)) or 1.0
-        self._use(gram)
-        if earlier:
+        self._use(cache)
+        if saved:
+            self.active.resume(saved)
+            self.steps = int(saved["steps"][0])
+            self.drift.note(float(saved["squared_path"][0]))
+        elif earlier:
             self.drift.note(earlier.squared_path)
 
-    def _use(self, gram: Gram) -> None:
-        cache = RowCache(gram, self.problem.rows, self.settings.cache_bytes)
-        self.active = ActiveSet(cache, self.problem, self.beta, self.scores)
+    def _use(self, cache: RowCache) -> None:
+        self.active = ActiveSet(cache, self.problem, self.beta, self.scores, self.settings.threads)
         self.drift = Drift(self.active)
         self.gap_after_correction = math.inf
         self.stall.reset()
@@ -59,21 +65,19 @@ class _Solver:
         tolerance = self.settings.tolerance
         while True:
             raise_if_cancelled()
-            extremes, stuck = self._extremes(), False
+            extremes, stuck = self.active.extremes(), False
             if extremes.gap <= tolerance and not self.active.is_whole:
                 self.active.restore()
                 self.stall.reset()
-                extremes = self._extremes()
+                extremes = self.active.extremes()
             if extremes.gap <= tolerance:
                 extremes = self._corrected(extremes)
                 if extremes.gap <= tolerance:
                     return self._solution(extremes, "converged")
-                # Refinement has failed if a correction is no smaller than the one before it.
-                stuck = extremes.gap > 0.9 * self.gap_after_correction + tolerance / 2 or not math.isfinite(
-                    extremes.gap
-                )
+                # Refinement has failed if a correction is hardly smaller than the one before it.
+                stuck = not extremes.gap < 0.9 * self.gap_after_correction + tolerance / 2
                 self.gap_after_correction = min(extremes.gap, self.gap_after_correction)
-            if self.steps == self.settings.max_steps:
+            if self.settings.max_steps is not None and self.steps >= self.settings.max_steps:
                 return self._stopped("max_iter")
             stuck = stuck or not self._round(extremes)
             if self.has_no_bounds and self.drift.typical > _UNBOUNDED_DRIFT * self.gain_scale:
@@ -88,44 +92,59 @@ class _Solver:
         """Optimise one working set. False if the solve has stalled."""
         problem, beta, scores, active, settings = self.problem, self.beta, self.scores, self.active, self.settings
         if settings.shrinking and len(active.variables) > self.selector.size and active.shrink(extremes):
-            extremes = self._extremes()
+            extremes = self.active.extremes()
         members = self.selector.choose(beta, scores, active.variables, extremes)
-        part, rows = restrict(problem, beta, scores, members, extremes)
-        block = active.gram.block(rows)
+        part, slots = restrict(problem, beta, scores, members, extremes)
+        block = active.cache.block(slots)
 
         gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = _STEPS_PER_VARIABLE * max(len(members), 64)
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        reduction = _WHOLE_GAP_REDUCTION if len(members) == len(active.variables) else _GAP_REDUCTION
-        target = max(0.9 * settings.tolerance, reduction * extremes.gap)
-        steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
+        steps, smo_gain = run_smo(block, part, extremes.gap, self._target(len(members), extremes.gap), allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
 
         vectors, changes, squares = adopt(problem, beta, members, part.beta)
         active.apply(vectors, changes)
         self.drift.note(squares)
+        self.moves += len(vectors)
+        self._save_if_due(finished=False)
         if settings.on_progress:
-            settings.on_progress(Progress(self.steps, extremes.gap, settings.tolerance, len(active.rows)))
+            state = self.steps, extremes.gap, settings.tolerance, len(active.rows), self.moves
+            settings.on_progress(Progress(*state, lambda: active.unsettled_count(active.extremes())))
         return len(vectors) > 0 and not self.stall.is_stalled(extremes.gap, gain + smo_gain)
 
-    def _extremes(self) -> Extremes:
-        return find_extremes(self.problem, self.beta, self.scores, self.active.variables)
+    def _target(self, member_count: int, gap: float) -> float:
+        """The gap at which SMO leaves a working set."""
+        tolerance = self.settings.tolerance
+        if member_count < len(self.active.variables):
+            return max(0.9 * tolerance, _GAP_REDUCTION * gap)
+        if self.active.gram.single_precision:
+            return max(0.9 * tolerance, _SINGLE_GAP_REDUCTION * gap)
+        # A tiny problem is solved far past tol. That takes microseconds, and its answer then owes nothing to the route.
+        is_tiny = len(self.beta) <= _TINY and self.settings.certify
+        return max(min(0.9 * tolerance, _TINY_TOLERANCE) if is_tiny else 0.9 * tolerance, 1e-13 * gap)
+
+    def _save_if_due(self, finished: bool) -> None:
+        if (checkpoint := self.settings.checkpoint) and checkpoint.is_due(finished):
+            counts = {"steps": np.array([self.steps]), "squared_path": np.array([self.drift.squared_path])}
+            checkpoint.save({"beta": self.beta, "scores": self.scores, **counts, **self.active.dropped_blocks()})
 
     def _corrected(self, extremes: Extremes) -> Extremes:
         return self.drift.correct(extremes, self.settings.tolerance) if self.settings.certify else extremes
 
     def _continue_in_double(self) -> None:
-        gram, rows, coefficients = self.active.gram.in_double, self.problem.rows, self.active.coefficients()
+        cache, rows, coefficients = self.active.cache.in_double(), self.problem.rows, self.active.coefficients()
         support = np.flatnonzero(coefficients)
-        self.scores[:] = gram.product(rows, rows[support], coefficients[support])
-        self._use(gram)
+        self.scores[:] = cache.gram.product(rows, rows[support], coefficients[support])
+        self._use(cache)
 
     def _stopped(self, stop: Stop) -> Solution:
         self.active.restore()
-        return self._solution(self._corrected(self._extremes()), stop)
+        return self._solution(self._corrected(self.active.extremes()), stop)
 
     def _solution(self, extremes: Extremes, stop: Stop) -> Solution:
+        self._save_if_due(finished=True)
         biases = self._biases(extremes)
         return Solution(self.beta, self.scores, biases, extremes.gap, self.steps, stop, self.drift.squared_path)
 

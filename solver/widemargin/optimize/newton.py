@@ -8,7 +8,7 @@ bound, that variable leaves the Cholesky factor and the direction is found again
 import numpy as np
 
 from widemargin.kernels.compiler import compiled_sums, helper
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.optimize.problem import Subproblem
 from widemargin.optimize.smo import move
 
@@ -75,7 +75,7 @@ def _balance(problem: Subproblem, free: Indexes, moving: Doubles, x: Doubles) ->
 
 
 @compiled_sums
-def run_newton(block: Doubles, problem: Subproblem) -> float:
+def run_newton(block: Floats, problem: Subproblem) -> float:
     """Improve `problem.beta`, keep its gradient up to date, and return the objective's gain."""
     beta, gradient = problem.beta, problem.gradient
     free, size, scale = np.empty(_MOST_VARIABLES, np.int64), 0, 0.0

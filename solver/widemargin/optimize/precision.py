@@ -8,7 +8,7 @@ error are computed again in float64, which also measures the error: if the bound
 import numpy as np
 
 from widemargin.optimize.shrinking import ActiveSet
-from widemargin.optimize.working_set import Extremes, find_extremes
+from widemargin.optimize.working_set import Extremes
 
 _NEGLIGIBLE = 1 / 16
 """An error below this share of the tolerance needs no second look."""
@@ -56,4 +56,4 @@ class Drift:
             exact = active.gram.exact_product(problem.rows[slots], problem.rows[support], coefficients[support])
             self._rounding *= max(1.0, _GENEROUS * float((np.abs(exact - scores[slots]) / bounds[slots]).max()))
             scores[slots], self._settled[slots] = exact, 0
-            extremes = find_extremes(problem, beta, scores, active.variables)
+            extremes = active.extremes()

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.optimize.checkpoint import Checkpoint
 
-Stop: TypeAlias = Literal["converged", "max_iter", "stalled", "unbounded"]
+Stop: TypeAlias = Literal["converged", "max_iter", "stalled", "unbounded", "no_margin"]
 
 
 class Problem(NamedTuple):
@@ -44,13 +45,18 @@ class Progress(NamedTuple):
     gap: float
     tolerance: float
     active_rows: int
+    moves: int
+    """How many times a row's coefficient has changed. Each change costs a pass over the active rows."""
+    count_unsettled: Callable[[], int]
+    """Roughly how many moves are still to come."""
 
 
 class Settings(NamedTuple):
     tolerance: float = 1e-3
     max_steps: int | None = None
     shrinking: bool = True
-    cache_bytes: int = 200 << 20
+    threads: int = 1
+    checkpoint: Checkpoint | None = None
     certify: bool = True
     """Whether to confirm the gap in float64. Fits that only feed an estimate can do without."""
     on_progress: Callable[[Progress], None] | None = None

@@ -4,21 +4,26 @@ A variable that sits at a bound, with a gradient that pushes it further in, is u
 dropped in blocks, and each block catches up later with one product over what has changed since.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.kernels.compiler import compiled
+from widemargin.kernels.compiler import compiled, compiled_briefly
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.optimize.problem import Problem
 from widemargin.optimize.row_cache import RowCache
-from widemargin.optimize.working_set import Extremes
+from widemargin.optimize.segments import is_long, sift
+from widemargin.optimize.working_set import Extremes, find_extremes
+from widemargin.sealed import Arrays
 
 _WORTH_SHRINKING = 0.8
 
 
 class ActiveSet:
-    def __init__(self, cache: RowCache, problem: Problem, beta: Doubles, scores: Doubles) -> None:
-        self._cache, self.gram, self.problem, self.beta, self.scores = cache, cache.gram, problem, beta, scores
+    def __init__(self, cache: RowCache, problem: Problem, beta: Doubles, scores: Doubles, threads: int) -> None:
+        self._threads = threads
+        self.cache, self.gram, self.problem, self.beta, self.scores = cache, cache.gram, problem, beta, scores
         self._dropped: list[tuple[Indexes, Indexes, Doubles]] = []
         """Blocks of slots, each with the non-zero row coefficients at the time that it was dropped."""
         self._activate_all()
@@ -31,15 +36,33 @@ class ActiveSet:
     def is_whole(self) -> bool:
         return len(self.variables) == len(self.beta)
 
+    def extremes(self) -> Extremes:
+        return find_extremes(self.problem, self.beta, self.scores, self.variables, self._threads)
+
+    def unsettled_count(self, extremes: Extremes) -> int:
+        """How many variables would move if the bias stood in the middle of the gap."""
+        middle = np.nan_to_num(extremes.highest / 2 + extremes.lowest / 2)
+        at_middle = extremes._replace(highest=middle, lowest=middle)
+        return len(_movable(self.problem, self.beta, self.scores, at_middle, self.variables))
+
+    def dropped_blocks(self) -> Arrays:
+        """What `resume` needs beside β and the scores."""
+        return {f"dropped.{k}.{j}": array for k, block in enumerate(self._dropped) for j, array in enumerate(block)}
+
+    def resume(self, state: Arrays) -> None:
+        """Bring up to date the scores of a saved state, whose β and scores this set already holds."""
+        for k in range(sum(name.startswith("dropped.") for name in state) // 3):
+            self._dropped.append((state[f"dropped.{k}.0"], state[f"dropped.{k}.1"], state[f"dropped.{k}.2"]))
+        self.restore()
+
     def coefficients(self) -> Doubles:
         """Σ β for each row."""
         return np.bincount(self.problem.slot, self.beta, len(self.scores)).astype(np.float64, copy=False)
 
     def apply(self, vectors: Indexes, changes: Doubles) -> None:
         """Update the active scores for a change in the coefficients of the slots `vectors`."""
-        if self._cache.capacity:
-            self._cache.admit(vectors, self._has_free_variable)
-        _add_at(self.scores, self._slots, self._cache.product(self._slots, self.rows, vectors, changes))
+        self.cache.admit(vectors, self._has_free_variable)
+        _add_at(self.scores, self._slots, self.cache.product(self._slots, self.rows, vectors, changes))
 
     def _has_free_variable(self) -> NDArray[np.bool_]:
         result = np.zeros(len(self.scores), bool)
@@ -48,7 +71,8 @@ class ActiveSet:
 
     def shrink(self, extremes: Extremes) -> bool:
         """Drop the variables that violate nothing, if there are enough of them. True if any were dropped."""
-        kept = _movable(self.problem, self.beta, self.scores, self.variables, extremes)
+        movable = partial(_movable, self.problem, self.beta, self.scores, extremes)
+        kept = sift(movable, self.variables, self._threads) if is_long(self.variables) else movable(self.variables)
         if len(kept) > _WORTH_SHRINKING * len(self.variables):
             return False
         self.variables = kept
@@ -66,19 +90,19 @@ class ActiveSet:
             changes = current.copy()
             changes[support] -= then
             moved = np.flatnonzero(changes)
-            _add_at(self.scores, slots, self._cache.product(slots, rows[slots], moved, changes[moved]))
+            _add_at(self.scores, slots, self.cache.product(slots, rows[slots], moved, changes[moved]))
         self._dropped.clear()
         self._activate_all()
 
 
-@compiled
+@compiled_briefly
 def _add_at(scores: Doubles, slots: Indexes, amounts: Doubles) -> None:
     for position in range(len(slots)):
         scores[np.uint64(slots[position])] += amounts[position]
 
 
 @compiled
-def _movable(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, extremes: Extremes) -> Indexes:
+def _movable(problem: Problem, beta: Doubles, scores: Doubles, extremes: Extremes, variables: Indexes) -> Indexes:
     """The variables that are free, or that form a violating pair with another."""
     kept, count = np.empty(len(variables), np.int64), 0
     for position in range(len(variables)):

@@ -3,14 +3,14 @@
 import numpy as np
 
 from widemargin.kernels.compiler import compiled
-from widemargin.kernels.gram import Gram
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.optimize.problem import Problem, Solution
+from widemargin.optimize.row_cache import RowCache
 
 _SETTLED = 1e-14
 
 
-def feasible_start(gram: Gram, problem: Problem, earlier: Solution | None) -> tuple[Doubles, Doubles]:
+def feasible_start(cache: RowCache, problem: Problem, earlier: Solution | None) -> tuple[Doubles, Doubles]:
     """β and its scores. An earlier solution is of a problem with the same rows and variables, and is not changed."""
     if earlier is None:
         before, scores = np.zeros(len(problem.slot)), np.zeros(len(problem.rows))
@@ -32,7 +32,7 @@ def feasible_start(gram: Gram, problem: Problem, earlier: Solution | None) -> tu
             _fill(beta, problem.upper if missing > 0 else problem.lower, members, missing)
     changes = np.bincount(problem.slot, beta - before, len(scores)).astype(np.float64, copy=False)
     moved = np.flatnonzero(np.abs(changes) > _SETTLED * np.abs(beta).max())
-    return beta, scores + gram.product(problem.rows, problem.rows[moved], changes[moved])
+    return beta, scores + cache.product(np.arange(len(scores)), problem.rows, moved, changes[moved])
 
 
 def _best_multiple(problem: Problem, earlier: Solution) -> float:

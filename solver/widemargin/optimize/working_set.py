@@ -1,17 +1,20 @@
 """Choosing the variables to optimise next: the worst violators on each side, beside the last round's free variables."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.compiler import compiled, helper
+from widemargin.kernels.compiler import compiled, compiled_briefly, helper
 from widemargin.kernels.gram import Gram
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles, Indexes, distinct
 from widemargin.optimize.problem import Problem, Subproblem
+from widemargin.optimize.segments import is_long, sift
 
 _BINS = 512
 _KEPT_SHARE = 0.6
-_SMALLEST, _LARGEST = 256, 2048  # A larger block falls out of the processor's cache, and SMO slows.
+_SMALLEST = 256
+LARGEST_WORKING_SET = 2048  # A larger block falls out of the processor's cache, and SMO slows.
 _WHOLE_BLOCK_WORK = 1e8  # Up to here, one block of everything beats the overhead of several rounds.
 
 
@@ -21,19 +24,20 @@ class Extremes(NamedTuple):
     highest: Doubles
     lowest: Doubles
     holders: Indexes
-    """The positions, among the variables searched, of those gradients; −1 where there is none."""
+    """The variables that have those gradients."""
     gap: float
 
 
 class Selector:
     """Working sets start at a size that suits the problem, and double whenever free variables crowd them."""
 
-    def __init__(self, problem: Problem, gram: Gram) -> None:
+    def __init__(self, problem: Problem, gram: Gram, threads: int) -> None:
         count = len(problem.slot)
-        self._problem, self._newest_first = problem, np.empty(0, np.int64)
-        self._largest = _LARGEST // 2 if gram.is_costly else _LARGEST
+        self._problem, self._threads, self._newest_first = problem, threads, np.empty(0, np.int64)
+        self._largest = LARGEST_WORKING_SET // 2 if gram.is_costly else LARGEST_WORKING_SET
         self.size = min(self._largest, max(_SMALLEST, count // 640 * 64))
-        if count <= _LARGEST and count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK:
+        # With more features than rows, most rows become support vectors, and most of the block is needed anyway.
+        if count <= LARGEST_WORKING_SET and (gram.width >= count or count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK):
             self.size = max(count, _SMALLEST)
 
     def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
@@ -41,29 +45,42 @@ class Selector:
         if len(active) <= self.size:
             return active
         last = self._newest_first
-        members, self._newest_first, crowded = _choose(self._problem, beta, scores, active, extremes, last, self.size)
+        choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size)
+        if is_long(active):  # The best of all are among the best of each segment.
+            finalists = sift(lambda segment: choose_from(segment, last[:0])[0], active, self._threads)
+            free = last[(self._problem.lower[last] < beta[last]) & (beta[last] < self._problem.upper[last])]
+            active = distinct(np.sort(np.concatenate([finalists, free])))
+        members, self._newest_first, crowded = choose_from(active, last)
         if crowded:
             self.size = min(2 * self.size, self._largest)
         return members
 
 
+def find_extremes(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, threads: int) -> Extremes:
+    if is_long(variables):
+        variables = sift(lambda segment: _extremes(problem, beta, scores, segment)[2], variables, threads)
+    return Extremes(*_extremes(problem, beta, scores, variables))
+
+
 @compiled
-def find_extremes(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes) -> Extremes:
+def _extremes(
+    problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes
+) -> tuple[Doubles, Doubles, Indexes, float]:
     groups = len(problem.totals)
     highest, lowest, holders, gap = np.empty(groups), np.empty(groups), np.empty(2 * groups, np.int64), 0.0
     for group in range(groups):
-        high, low, high_at, low_at = -np.inf, np.inf, -1, -1
+        high, low, high_at, low_at = -np.inf, np.inf, variables[0], variables[0]
         for position in range(len(variables)):
             t = np.uint64(variables[position])
             gradient = problem.gain[t] - scores[np.uint64(problem.slot[t])]
             member = groups == 1 or problem.group[t] == group
             if (gradient > high) & (beta[t] < problem.upper[t]) & member:
-                high, high_at = gradient, position
+                high, high_at = gradient, variables[position]
             if (gradient < low) & (beta[t] > problem.lower[t]) & member:
-                low, low_at = gradient, position
+                low, low_at = gradient, variables[position]
         highest[group], lowest[group], holders[2 * group], holders[2 * group + 1] = high, low, high_at, low_at
         gap = max(gap, high - low)
-    return Extremes(highest, lowest, holders, gap)
+    return highest, lowest, holders, gap
 
 
 @helper
@@ -77,7 +94,7 @@ def _position(ordered: Indexes, value: int) -> int:
 
 @compiled
 def _choose(
-    problem: Problem, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes, last: Indexes, size: int
+    problem: Problem, beta: Doubles, scores: Doubles, extremes: Extremes, size: int, active: Indexes, last: Indexes
 ) -> tuple[Indexes, Indexes, bool]:
     """Up to `size` active variables, the same newest first, and whether free variables crowded them.
 
@@ -99,11 +116,12 @@ def _choose(
     for t in last:
         if problem.lower[t] < beta[t] < problem.upper[t] and kept < _KEPT_SHARE * size:  # So it is active.
             keys[_position(active, t)], queue[size + kept], kept = forced + 1, t, kept + 1
-    for position in extremes.holders:
-        if position >= 0 and keys[position] < forced:
+    for t in extremes.holders:
+        position = _position(active, t)
+        if active[position] == t and keys[position] < forced:
             keys[position] = forced
-    for key in keys:
-        counts[np.uint64(key)] += 1
+    for position in range(len(active)):
+        counts[np.uint64(keys[position])] += 1
 
     # Each side gets half the room, or what the other leaves. `counts` becomes how many to take from each bin.
     counts[0], room, rising, falling = 0, size - counts[forced] - kept, 0, 0
@@ -127,24 +145,35 @@ def _choose(
     return chosen[:count], queue[:count], kept >= _KEPT_SHARE * size
 
 
-@compiled
 def restrict(
     problem: Problem, beta: Doubles, scores: Doubles, members: Indexes, extremes: Extremes
 ) -> tuple[Subproblem, Indexes]:
-    """The members' subproblem and their rows. Gradients are shifted to near zero, where float32 is finest."""
-    size = len(members)
-    values, indexes = np.empty((4, size)), np.empty((2, size), np.int64)
-    part, rows = Subproblem(values[0], values[1], values[2], values[3], indexes[0], len(problem.totals)), indexes[1]
-    for k in range(size):
+    """The members' subproblem and their slots. Gradients are shifted to near zero, where float32 is finest."""
+    values, (groups, slots) = np.empty((4, len(members))), np.empty((2, len(members)), np.int64)
+    part = Subproblem(values[0], values[1], values[2], values[3], groups, len(problem.totals))
+    _gather(problem, beta, scores, members, extremes, part, slots)
+    return part, slots
+
+
+@compiled_briefly
+def _gather(
+    problem: Problem,
+    beta: Doubles,
+    scores: Doubles,
+    members: Indexes,
+    extremes: Extremes,
+    part: Subproblem,
+    slots: Indexes,
+) -> None:
+    for k in range(len(members)):
         t = members[k]
         middle = (extremes.highest[problem.group[t]] + extremes.lowest[problem.group[t]]) / 2
         part.gradient[k] = problem.gain[t] - scores[problem.slot[t]] - (middle if np.isfinite(middle) else 0.0)
         part.beta[k], part.lower[k], part.upper[k] = beta[t], problem.lower[t], problem.upper[t]
-        part.group[k], rows[k] = problem.group[t], problem.rows[problem.slot[t]]
-    return part, rows
+        part.group[k], slots[k] = problem.group[t], problem.slot[t]
 
 
-@compiled
+@compiled_briefly
 def adopt(problem: Problem, beta: Doubles, members: Indexes, improved: Doubles) -> tuple[Indexes, Doubles, float]:
     """Write the members' new values. Return the slots that moved, how far each did, and the sum of those squared."""
     slots, changes, count, squares = np.empty(len(members), np.int64), np.empty(len(members)), 0, 0.0
