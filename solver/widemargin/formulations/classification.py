@@ -22,7 +22,7 @@ def c_svc(sample: Sample, solve: Solve, C: float) -> Machine:
     problem = Problem(sample.rows, sample.slot, sample.target, *_box(sample, C), one_group, np.zeros(1))
     solution = solve(problem)
     if solution.stop == "unbounded":
-        raise InputError("the classes cannot be separated by this kernel, so there is no hard margin; use a finite C")
+        raise InputError("the classes cannot be separated by this kernel within float64 precision; use a finite C")
     return machine_of(sample, problem, solution, C)
 
 
