@@ -57,7 +57,7 @@ class Relative(Estimator):
             training_rows=int(examples.copies.sum()),
             convergence=convergence,
         )
-        self.model_ = Model(self._inputs(expansion.width), expansion, self._decision(fitted), record)
+        self.model_ = Model(self._inputs(expansion.width, examples), expansion, self._decision(fitted), record)
         self.intercept_, self.n_iter_ = expansion.intercepts.copy(), max(1, *(part.steps for part in fitted.outcomes))
         self.kkt_gap_, self.objective_, self.stop_reason_ = convergence.kkt_gap, convergence.objective, convergence.stop
         if getattr(self, "verbose", False):

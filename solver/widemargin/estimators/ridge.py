@@ -138,8 +138,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Relative):  # type: ignore[m
         features = super()._features(X)
         return features if self._has_own_kernel else self._rows(features)
 
-    def _inputs(self, width: int) -> Inputs:
-        return super()._inputs(width) if self._has_own_kernel else Inputs.plain(width)
+    def _inputs(self, width: int, examples: Examples | None = None) -> Inputs:
+        return super()._inputs(width, examples) if self._has_own_kernel else Inputs.plain(width)
 
     def predict(self, X: Any) -> Doubles:
         predictions = self._answer(X, Wanted()).predictions

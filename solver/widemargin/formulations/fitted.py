@@ -41,7 +41,7 @@ def kernel_fit(
 
 
 def joined_point(outcomes: Sequence[Outcome]) -> Doubles:
-    point = np.hstack([outcome.point for outcome in outcomes])
+    point = np.vstack([outcome.point.T for outcome in outcomes]).T  # A model stores each output's weights together.
     if not np.isfinite(point).all():
         raise InputError("the coefficients are not finite; scale the features and the target first")
     return point

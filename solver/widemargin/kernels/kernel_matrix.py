@@ -10,7 +10,7 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 from widemargin.kernels.panels import Weights, lanes_for, pack
 from widemargin.kernels.space import Space
-from widemargin.kernels.sweep import Block, Sums, sweep, work_per_row
+from widemargin.kernels.sweep import Block, Sums, plan_for, sweep
 
 _SECONDS_PER_WORK = 0.8e-9
 _DIAGONAL_BLOCK = 128
@@ -54,7 +54,7 @@ class TileMatrix:
 
     def seconds(self, outputs: int) -> float:
         sweeps, panel_count = -(-outputs // _OUTPUTS_PER_SWEEP), len(self._panels.offsets) // lanes_for(np.float64)
-        work = sweeps * work_per_row(self._form, self._rows, self._panels) + 3 * outputs * panel_count
+        work = sweeps * plan_for(self._form, self._rows, self._panels, 1).work + 3 * outputs * panel_count
         return _SECONDS_PER_WORK * len(self._every) * work
 
     def lines(self, rows: Indexes) -> Doubles:

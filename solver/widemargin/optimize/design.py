@@ -1,85 +1,21 @@
 """The rows of a linear model, each with a constant as its last feature, and the passes that solvers make over them."""
 
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from widemargin.errors import InputError
-from widemargin.kernels.compiler import by_first_argument, compiled_sums
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, to_dense
+from widemargin.kernels.compiler import compiled_sums
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense, read_only, to_dense
 from widemargin.kernels.threads import parallel_map
 from widemargin.optimize.blocks import spans, summed, weighted_square
+from widemargin.optimize.design_rows import DenseDesign, Rows, SparseDesign, add_row, add_squares, row_dot
 from widemargin.optimize.losses import Curvature
 
-_VALUES_PER_SPAN = 1 << 19
+_SHORTEST_SPAN, _LONGEST_SPAN, _SPANS = 1 << 17, 1 << 21, 32  # The lengths are in values.
 _LARGEST_SQUARED_NORM = 1e150
-
-
-class _DenseRows(NamedTuple):
-    values: Floats
-    constant: float
-
-
-class _SparseRows(NamedTuple):
-    starts: NDArray[np.uint64]
-    columns: NDArray[np.uint32]
-    values: Floats
-    constant: float
-
-
-Rows: TypeAlias = _DenseRows | _SparseRows
-
-
-def _dense_dot(rows: _DenseRows, row: int, vector: Doubles) -> float:
-    total = 0.0
-    for column in range(rows.values.shape[1]):
-        total += rows.values[row, column] * vector[column]
-    return total + rows.constant * vector[-1]  # type: ignore[no-any-return]
-
-
-def _sparse_dot(rows: _SparseRows, row: int, vector: Doubles) -> float:
-    total = 0.0
-    for entry in range(rows.starts[row], rows.starts[row + 1]):
-        total += rows.values[entry] * vector[rows.columns[entry]]
-    return total + rows.constant * vector[-1]  # type: ignore[no-any-return]
-
-
-def _dense_add(rows: _DenseRows, row: int, factor: float, vector: Doubles) -> None:
-    for column in range(rows.values.shape[1]):
-        vector[column] += factor * rows.values[row, column]
-    vector[-1] += factor * rows.constant
-
-
-def _sparse_add(rows: _SparseRows, row: int, factor: float, vector: Doubles) -> None:
-    for entry in range(rows.starts[row], rows.starts[row + 1]):
-        vector[rows.columns[entry]] += factor * rows.values[entry]
-    vector[-1] += factor * rows.constant
-
-
-def _dense_squares(rows: _DenseRows, row: int, factor: float, vector: Doubles) -> float:
-    total = 0.0
-    for column in range(rows.values.shape[1]):
-        square = np.float64(rows.values[row, column]) * rows.values[row, column]
-        vector[column] += factor * square
-        total += square
-    return total
-
-
-def _sparse_squares(rows: _SparseRows, row: int, factor: float, vector: Doubles) -> float:
-    total = 0.0
-    for entry in range(rows.starts[row], rows.starts[row + 1]):
-        square = np.float64(rows.values[entry]) * rows.values[entry]
-        vector[rows.columns[entry]] += factor * square
-        total += square
-    return total
-
-
-row_dot = by_first_argument({_DenseRows: _dense_dot, _SparseRows: _sparse_dot})
-add_row = by_first_argument({_DenseRows: _dense_add, _SparseRows: _sparse_add})
-_add_squares = by_first_argument({_DenseRows: _dense_squares, _SparseRows: _sparse_squares})
 
 
 @compiled_sums
@@ -101,7 +37,7 @@ def _combine(rows: Rows, first: int, factors: Doubles, vector: Doubles, out: Dou
 def _measure(rows: Rows, first: int, factors: Doubles, column_squares: Doubles, norms: Doubles) -> None:
     for place in range(len(factors)):
         if factors[place]:
-            norms[place] = _add_squares(rows, first + place, factors[place], column_squares) + rows.constant**2
+            norms[place] = add_squares(rows, first + place, factors[place], column_squares) + rows.constant**2
             column_squares[-1] += factors[place] * rows.constant**2
 
 
@@ -118,17 +54,18 @@ class Design:
             if centred:
                 self._centre = matrix.mean(axis=0, dtype=np.float64)
                 matrix = matrix - self._centre
-            self.rows = _DenseRows(matrix, self.constant)
+            self.rows = DenseDesign(matrix, self.constant)
         else:
             matrix = matrix if np.array_equal(index, np.arange(matrix.shape[0])) else matrix[index]
             if matrix.shape[1] > max(1, matrix.nnz):  # Memory follows the non-zeros, not the width.
                 self._used, columns = np.unique(matrix.indices, return_inverse=True)
                 matrix = csr_array((matrix.data, columns, matrix.indptr), (len(index), len(self._used)))
             starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
-            self.rows = _SparseRows(starts, columns, read_only(matrix.data), self.constant)
+            self.rows = SparseDesign(starts, columns, read_only(matrix.data), self.constant)
         self.matrix, self.size, self.width = matrix, len(index), matrix.shape[1] + 1
         self.value_count = matrix.size + self.size
-        span_count = -(-self.value_count // max(_VALUES_PER_SPAN, 16 * self.width))
+        per_span = max(_SHORTEST_SPAN, 8 * self.width, min(_LONGEST_SPAN, self.value_count // _SPANS))
+        span_count = -(-self.value_count // per_span)
         self._spans = spans(self.size, -(-self.size // span_count))
         self.norms = np.empty(self.size)
         """Each row's squared length."""

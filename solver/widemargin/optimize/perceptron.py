@@ -8,9 +8,11 @@ import numpy as np
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.design import Design, Rows, add_row, row_dot
-from widemargin.optimize.hinge import shuffle
+from widemargin.optimize.coordinates import shuffle
+from widemargin.optimize.design import Design
+from widemargin.optimize.design_rows import Rows, add_row, prefetch_row, row_dot
 from widemargin.optimize.outcome import Outcome
+from widemargin.optimize.prefetch import LOOKAHEAD
 
 
 class Schedule(NamedTuple):
@@ -53,9 +55,11 @@ def separate(design: Design, updates: Doubles, schedule: Schedule) -> Outcome:
 @compiled_sums
 def _one_pass(rows: Rows, updates: Doubles, run: _Run, visits: int, shuffled: bool) -> int:
     if shuffled:
-        shuffle(run.order, len(run.order), run.seed)
+        shuffle(run.order, run.seed)
     mistakes = 0
-    for place, row in enumerate(run.order):
+    order, last = run.order, len(run.order) - 1
+    for place, row in enumerate(order):
+        prefetch_row(rows, order[min(place + LOOKAHEAD, last)], order[min(place + 2 * LOOKAHEAD, last)])
         if updates[row] * row_dot(rows, row, run.weights) <= 0:
             add_row(rows, row, updates[row], run.weights)
             add_row(rows, row, updates[row] * (visits + place), run.dated)

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array, hstack
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Indexes, is_dense
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.design import Design, Rows, add_row, row_dot
-from widemargin.optimize.hinge import shuffle
+from widemargin.optimize.coordinates import shuffle
+from widemargin.optimize.design import Design
+from widemargin.optimize.design_rows import Rows, add_row, row_dot
 from widemargin.optimize.losses import Hinge
 from widemargin.optimize.outcome import Limits, Outcome
 
@@ -83,7 +84,7 @@ def _descend(
 ) -> None:
     image, order, seed = np.zeros(length), np.arange(len(weights)), np.zeros(1, np.int64)
     for _ in range(passes):
-        shuffle(order, len(order), seed)
+        shuffle(order, seed)
         violation = 0.0
         for feature in order:
             wanted = norms[feature] * weights[feature] + pull[feature] - row_dot(columns, feature, image)

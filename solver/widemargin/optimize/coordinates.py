@@ -1,0 +1,120 @@
+"""Dual coordinate descent for linear SVMs: maximise the dual in one row's multiplier at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.kernels.compiler import compiled_sums, helper
+from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.threads import raise_if_cancelled
+from widemargin.optimize.design import Design
+from widemargin.optimize.design_rows import Rows, add_row, prefetch_row, row_dot
+from widemargin.optimize.losses import Hinge, MulticlassHinge, best_multiplier
+from widemargin.optimize.outcome import Limits, Outcome
+from widemargin.optimize.prefetch import LOOKAHEAD, prefetch
+
+_PASSES_PER_ROUND = 6
+_FEWEST_VISITS = 2000
+_VALUES_BETWEEN_INTERRUPTS = 200_000_000
+
+
+class _Descent(NamedTuple):
+    weights: Doubles
+    beta: Doubles
+    norms: Doubles
+    scores: Doubles
+    """As they were when the round began."""
+    seed: Indexes
+
+
+def descend(design: Design, loss: Hinge, multipliers: Doubles, patience: int, limits: Limits) -> Outcome:
+    """Fill in `multipliers`. It stalls if, at its latest pace, it would need more than `patience` further rounds."""
+    point, scores, size = np.zeros((design.width, 1)), np.zeros((design.size, 1)), design.size
+    descent = _Descent(point.ravel(), multipliers.ravel(), design.norms, scores.ravel(), np.zeros(1, np.int64))
+    affordable = _VALUES_BETWEEN_INTERRUPTS * size // design.value_count
+    visits = max(size, _FEWEST_VISITS, min(_PASSES_PER_ROUND * size, affordable))
+    # The gap is about the square of the violations with a smooth loss, and in proportion to them with corners.
+    power = 0.5 if loss.softness.any() else 1.0
+    gaps: list[float] = []
+    violation, goal = math.inf, np.abs(loss.target).mean() * limits.tolerance**power
+    for steps in range(1, limits.max_steps + 1):
+        raise_if_cancelled()
+        violation = _visit_rows(design.rows, loss, descent, visits, violation, goal)
+        scores[:] = design.scores(point)
+        objective, gap = objective_and_gap(loss, point, scores, multipliers, point)
+        if gap <= limits.tolerance:
+            return Outcome(point, objective, gap, steps, "converged")
+        recent = gaps[-1 - patience // 20 :]
+        pace = min(1.0, gap / recent[0]) ** (1 / len(recent)) if recent else 0.0
+        if gap * pace**patience > limits.tolerance and steps < limits.max_steps:
+            return Outcome(point, objective, gap, steps, "stalled")
+        gaps.append(gap)
+        goal = 0.7 * violation * (limits.tolerance / gap) ** power
+    return Outcome(point, objective, gap, steps, "max_iter")
+
+
+def objective_and_gap(
+    loss: Hinge | MulticlassHinge, point: Doubles, scores: Doubles, multipliers: Doubles, combined: Doubles
+) -> tuple[float, float]:
+    """`combined` is Σ multiplier · row, which the point equals at the optimum."""
+    value = loss.value(scores)
+    objective = float(np.vdot(point, point)) / 2 + value
+    gap = value - loss.bound(multipliers, scores) + float(np.square(point - combined).sum()) / 2
+    return objective, max(0.0, gap / objective) if objective > 0 else 0.0
+
+
+@helper
+def shuffle(order: Indexes, seed: Indexes) -> None:
+    """Fisher and Yates's shuffle, with Knuth's 64-bit linear congruential generator."""
+    state = np.uint64(seed[0])
+    for place in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
+        order[place], order[other] = order[other], order[place]
+    seed[0] = state
+
+
+@helper
+def _is_settled(loss: Hinge, row: int, pull: float, softness: float, beta: float, reach: float) -> bool:
+    """Whether the row's multiplier would stay as it is, were its score to move by `reach` either way."""
+    lowest, highest = (
+        best_multiplier(loss, row, pull - reach, softness),
+        best_multiplier(loss, row, pull + reach, softness),
+    )
+    return lowest == beta == highest
+
+
+@compiled_sums
+def _visit_rows(rows: Rows, loss: Hinge, descent: _Descent, visits: int, violation: float, goal: float) -> float:
+    """One round: passes until the largest violation is down to `goal`, or `visits` are spent. Return that violation.
+
+    A row is dropped for the rest of the round once the last pass's violation could not unsettle it.
+    """
+    weights, beta, norms, scores, seed = descent
+    active, count = np.arange(len(beta)), 0
+    for row in range(len(beta)):
+        pull = loss.target[row] - scores[row] + norms[row] * beta[row]
+        active[count] = row
+        count += not _is_settled(loss, row, pull, norms[row] + loss.softness[row], beta[row], violation)
+    while visits > 0 and count:
+        shuffle(active[:count], seed)
+        visits, reach, violation, kept = visits - count, violation, 0.0, 0
+        for place in range(count):
+            row, later = active[place], active[min(place + 2 * LOOKAHEAD, count - 1)]
+            prefetch_row(rows, active[min(place + LOOKAHEAD, count - 1)], later)
+            for values in (loss.target, loss.lower, loss.upper, loss.softness, norms, beta):
+                prefetch(values, later)
+            softness = norms[row] + loss.softness[row]
+            pull = loss.target[row] - row_dot(rows, row, weights) + norms[row] * beta[row]
+            best = best_multiplier(loss, row, pull, softness)
+            if best != beta[row]:
+                add_row(rows, row, best - beta[row], weights)
+                violation, beta[row] = max(violation, abs(best - beta[row]) * softness), best
+            elif _is_settled(loss, row, pull, softness, best, reach):
+                continue
+            active[kept], kept = row, kept + 1
+        count = kept
+        if violation <= goal:
+            break
+    return violation
