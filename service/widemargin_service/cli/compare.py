@@ -36,7 +36,6 @@ def compare(
         Print one JSON object.
     """
     from widemargin.training.comparison import measure
-    from widemargin.training.job import Job
     from widemargin.training.kinds import KINDS, kind_named
     from widemargin_service.cli.output import print_json
     from widemargin_service.cli.planning import introduce, plan_of, training_data
@@ -62,16 +61,18 @@ def compare(
     table += [_line(result, score.name) for result in scored]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for kind, *figures, remark in table:
-        print(kind.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), remark, sep="  ")
+        print(kind.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), *filter(None, [remark]), sep="  ")
     for result in refused:
         print(f"{result['kind']} was not trained: {result['error']}")
 
 
 def _line(result: dict[str, Any], score: str) -> tuple[str, str, str, str, str, str, str]:
+    from widemargin.training.facts import rounded
+
     spread = result["cv"]["std"].get(score)
     return (
         result["kind"],
-        f"{result['cv'][score]:#.4g}" + ("" if spread is None else f" ± {spread:<#6.2g}"),
+        f"{result['cv'][score]:#.5g}" + ("" if spread is None else f" ± {rounded(spread):6}"),
         f"{result['vectors']:,}",
         f"{result['file_bytes'] / 1e3:,.1f}",
         f"{result['fit_seconds']:.3f}",

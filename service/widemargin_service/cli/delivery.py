@@ -20,7 +20,7 @@ from widemargin.training.job import Job, Outcome, evidence, with_provenance
 from widemargin.training.provenance import provenance_of
 from widemargin.training.publishing import publish, remove_old_versions
 from widemargin_service.cli.options import Results
-from widemargin_service.cli.output import print_facts, print_json
+from widemargin_service.cli.output import abandon_output, print_facts, print_json
 
 WITHHELD = 3
 
@@ -76,13 +76,17 @@ class Delivery:
         if results.report:
             self._write_report(results.report, outcome, facts, [*notes, *([objection] if objection else [])])
         path = None if objection else self._save(model)
-        if results.json:
-            described = {"columns": [column._asdict() for column in columns], "notes": notes, "withheld": objection}
-            timed = {"model": path and printable(path), "seconds": time.monotonic() - self._started}
-            print_json(_summary(outcome) | described | timed)
-        else:
-            print_facts(facts)
-        sys.stdout.flush()
+        described = {"columns": [column._asdict() for column in columns], "notes": notes, "withheld": objection}
+        timed = {"model": path and printable(path), "seconds": time.monotonic() - self._started}
+        try:
+            if results.json:
+                print_json(_summary(outcome) | described | timed)
+            else:
+                print_facts(facts)
+            sys.stdout.flush()
+        except OSError as error:  # The status must still say what became of the model.
+            abandon_output()
+            print(f"note: the result could not be printed: {error.strerror}", file=sys.stderr)
         print(f"No model was written: {objection}" if objection else f"Wrote {printable(path)}", file=sys.stderr)
         return WITHHELD if objection else 0
 
@@ -96,7 +100,8 @@ class Delivery:
         value = score.of(assessment.observed)
         if value <= least if score.is_loss else value >= least:
             return None
-        return f"the {'test' if outcome.test else 'cross-validated'} {score.name}, {value:.6g}, is worse than --min-score {least:g}"
+        source = "test" if outcome.test else "cross-validated"
+        return f"the {source} {score.name}, {value:.6g}, is worse than --min-score {least:g}"
 
     def _write_report(self, path: Path, outcome: Outcome, facts: Facts, notes: Sequence[str]) -> None:
         from widemargin.training.report.page import render  # Matplotlib takes a while to import.
@@ -109,13 +114,14 @@ class Delivery:
         out, folder, keep = self._results.out, self._results.publish, self._results.keep_versions
         if folder is None:
             assert out is not None
-            model.save(out)
+            model.save(out.resolve())
             return out
         path = publish(model, folder)
-        try:
-            remove_old_versions(folder, keep) if keep else None
-        except OSError as error:
-            print(f"note: an old version could not be deleted: {error}", file=sys.stderr)
+        if keep:
+            try:
+                remove_old_versions(folder, keep)
+            except OSError as error:
+                print(f"note: an old version could not be deleted: {error}", file=sys.stderr)
         return path
 
 

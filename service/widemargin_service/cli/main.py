@@ -1,6 +1,5 @@
 """The `widemargin` program: its commands, and how each failure becomes one line and an exit status."""
 
-import os
 import signal
 import sys
 import warnings
@@ -90,7 +89,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it flushes at exit.
+        from widemargin_service.cli.output import abandon_output
+
+        abandon_output()
         return CLOSED_PIPE
     except (CycloptsError, InputError) as error:
         message = str(error)

@@ -1,5 +1,7 @@
 """Results on standard output, as text or as one JSON object."""
 
+import os
+import sys
 from typing import Any
 
 import msgspec
@@ -7,6 +9,11 @@ import msgspec
 from widemargin.training.facts import Facts, printable
 
 _WIDEST_NAME = 30
+
+
+def abandon_output() -> None:
+    """After a failed write. Python would otherwise try again as it exits, complain, and change the status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """`widemargin train`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -60,7 +61,7 @@ def train(
             introduce(rows, listener)
             for name in job.plan.idle_parameters():
                 listener.note(f"--{name} has no effect, since the kernel has no such parameter")
-            outcome = delivery.train(job, test and (lambda untrained: read_test(untrained, test, reading.options())))
+            outcome = delivery.train(job, partial(read_test, path=test, options=reading.options()) if test else None)
             metrics.record(outcome)
         metrics.status = delivery.finish(job, outcome, listener.notes)
     return metrics.status

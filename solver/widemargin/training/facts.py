@@ -10,12 +10,17 @@ from widemargin.model.schema import listed
 Facts: TypeAlias = dict[str, list[tuple[str, str]]]
 """Names and values under headings."""
 
-_SCORE_HEADINGS = {"test": "Test", "cv": "Cross-validation", "search": "Search"}
+SCORE_HEADINGS = {"test": "Test", "cv": "Cross-validation", "search": "Search"}
 
 
 def printable(text: object) -> str:
     """Users' text, without the control characters that a terminal would obey and that XML cannot hold."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in str(text))
+
+
+def rounded(spread: float) -> str:
+    """Two figures, with no exponent for hundreds or thousands."""
+    return f"{float(f'{spread:.2g}'):g}"
 
 
 def _shown(value: Any) -> str:
@@ -27,7 +32,7 @@ def _shown(value: Any) -> str:
 
 
 def score_facts(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    spreads = {name: f" ± {spread:.2g}" for name, spread in summary.get("std", {}).items()}
+    spreads = {name: f" ± {rounded(spread)}" for name, spread in summary.get("std", {}).items()}
     return [(name, _shown(value) + spreads.get(name, "")) for name, value in summary.items() if name != "std"]
 
 
@@ -53,8 +58,8 @@ def model_facts(model: Model) -> Facts:
             ("objective", f"{solved.objective:.10g}"),
         ]
     if record.margins:
-        facts["Margins"] = _margin_facts(record.margins, decision.target_scale, decision.output_count > 1)
-    for key, heading in _SCORE_HEADINGS.items():
+        facts["Margins"] = _margin_facts(record.margins, decision.target_scale, len(decision.classes) > 2)
+    for key, heading in SCORE_HEADINGS.items():
         if isinstance(summary := record.provenance.get(key), Mapping):
             facts[heading] = score_facts(summary)
     return facts
@@ -83,5 +88,5 @@ def input_facts(model: Model) -> Facts:
 
 
 def provenance_facts(model: Model) -> Facts:
-    rows = [(name, _shown(value)) for name, value in model.record.provenance.items() if name not in _SCORE_HEADINGS]
+    rows = [(name, _shown(value)) for name, value in model.record.provenance.items() if name not in SCORE_HEADINGS]
     return {"Provenance": rows} if rows else {}

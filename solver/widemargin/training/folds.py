@@ -97,7 +97,7 @@ def split(target: NDArray[Any], weight: Doubles, count: int, seed: int, stratifi
 
 def repeated_split(target: NDArray[Any], weight: Doubles, count: int, seed: int, stratified: bool) -> list[Split]:
     """For a search. Small data is dealt several times over, or the luck of one deal would choose the winner."""
-    deals = min(_MOST_DEALS, math.ceil(_ENOUGH_ROWS / max(1, np.count_nonzero(weight))))
+    deals = min(_MOST_DEALS, math.ceil(_ENOUGH_ROWS / max(1, int(np.count_nonzero(weight)))))
     return [fold for deal in range(deals) for fold in split(target, weight, count, seed + deal, stratified)]
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace as changed
 from scipy.sparse import csr_array
 
 from widemargin.data.read import TestSet
+from widemargin.errors import InputError
 from widemargin.estimators.progress import watching
 from widemargin.formulations.assembly import weights_expansion
 from widemargin.kernels.matrix import Indexes
@@ -67,6 +68,8 @@ class Job:
         self.parameters = plan.fixed
         """ε is in the target's own units."""
         self._estimator = plan.estimator()
+        if plan.score.name == "roc_auc" and len(data.classes) != 2:
+            raise InputError(f"the score roc_auc is for two classes, but the target has {len(data.classes)}")
         self._folds_at_once = 1 if plan.compaction is not None else thread_count(None)
 
     @cached_property
@@ -97,7 +100,7 @@ class Job:
     def search(self) -> Search:
         """Set `parameters` to the best that are found."""
         plan, folds = self.plan, self.folds(repeated_split)
-        estimator = plan.estimator(at_once=thread_count(None))
+        estimator = replace(plan, probability=False).estimator(thread_count(None))  # Unless the score needs them.
         grid = Grid(estimator, plan.values, self.lesson, complete=True)
         self.listener.stage(f"Searching {grid.size:,} candidates for the best {plan.score.name}", len(folds))
         search = Race(estimator, grid, plan.score, plan.time_budget).run(folds, self.listener.progress)

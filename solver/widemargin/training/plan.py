@@ -30,13 +30,15 @@ class Plan:
 
     @property
     def score(self) -> Score:
+        if self.kind.task == "novelty" and self.score_name not in (None, "accuracy"):
+            raise InputError(f"--model {self.kind.name} is scored only by accuracy")
         return chosen_score(self.score_name, self.kind.task == "regression")
 
     def estimator(self, at_once: int = 1) -> Any:
         """With each parameter that has one value. Every value is checked, so that none fails late in a search."""
         estimator, name = self.kind.estimator(), self.kind.name
         accepted = estimator.get_params()
-        probability = self.probability or self.label_by == "probability" or self.score.name == "log_loss"
+        probability = self.score.name == "log_loss" or self.label_by == "probability" or self.probability
         settings = {"cache_size": self.cache_size / at_once, "random_state": self.seed, "probability": probability}
         estimator.set_params(**{setting: settings[setting] for setting in settings.keys() & accepted})
         if probability and not hasattr(estimator, "predict_proba"):

@@ -1,4 +1,4 @@
-"""What a model records of the data and options that made it. It holds no time or folder, so a rerun gives the same file."""
+"""What a model records of its origin. It holds no time or folder, so a rerun gives the same file."""
 
 import hashlib
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from widemargin.training.plan import Plan
 from widemargin.training.preprocessing import TrainingData
 
 
-def data_identity(path: Path, data: TrainingData) -> dict[str, str]:
+def _data_identity(path: Path, data: TrainingData) -> dict[str, str]:
     """The file's SHA-256, as `sha256sum` gives it. A pipe cannot be read twice, so there it is that of the rows."""
     if path.is_file():
         with path.open("rb") as stream:
@@ -25,4 +25,4 @@ def data_identity(path: Path, data: TrainingData) -> dict[str, str]:
 
 
 def provenance_of(path: Path, data: TrainingData, plan: Plan) -> dict[str, Any]:
-    return {**data_identity(path, data), "scale": data.scale, "seed": plan.seed, "widemargin": version("widemargin")}
+    return {**_data_identity(path, data), "scale": data.scale, "seed": plan.seed, "widemargin": version("widemargin")}

@@ -5,6 +5,7 @@ tells them apart on far fewer rows than their totals would.
 """
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +18,7 @@ from widemargin.model.model import Model, Wanted
 
 UNSEEN = -1
 """The number of a label that is none of the classes."""
+FEW_CLASSES = 10
 
 
 class Observed(NamedTuple):
@@ -31,6 +33,8 @@ class Observed(NamedTuple):
     """The probability of the predicted class or, for a model with no probabilities, its margin."""
     likelihood: Doubles | None = None
     """The probability of the right class."""
+    class_scores: Doubles | None = None
+    """A column for each class number, for a few classes that are more than two."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -43,12 +47,18 @@ def observe(
 ) -> Observed:
     """`numbers` gives the number of each of the model's classes, if that is not its position."""
     decision = model.decision
-    wanted = Wanted(len(decision.classes) == 2, decision.probability is not None, decision.probability is None)
-    answer = model.answer(features, wanted, threads)
+    numbers = np.arange(len(decision.classes)) if numbers is None else numbers
+    wants_scores = len(numbers) == 2 or (numbers.max(initial=0) < FEW_CLASSES and not decision.pair_scores)
+    answer = model.answer(features, Wanted(wants_scores, bool(decision.probability), not decision.probability), threads)
     if answer.positions is None:
         return Observed(truth, answer.predictions, weight)
-    numbers = np.arange(len(decision.classes)) if numbers is None else numbers
-    observed = Observed(truth, numbers[answer.positions], weight, answer.scores, answer.margins)
+    observed = Observed(truth, numbers[answer.positions], weight, confidence=answer.margins)
+    if len(numbers) == 2:
+        observed = observed._replace(scores=answer.scores)
+    elif answer.scores is not None:
+        class_scores = np.full((len(truth), FEW_CLASSES), answer.scores.min())
+        class_scores[:, numbers] = answer.scores
+        observed = observed._replace(class_scores=class_scores)
     if answer.probabilities is None:
         return observed
     return observed._replace(
@@ -96,7 +106,7 @@ def _roc_auc(observed: Observed) -> Doubles:
 
 def _log_likelihood(observed: Observed) -> Doubles:
     assert observed.likelihood is not None
-    return np.log(observed.likelihood.clip(np.finfo(np.float64).eps))
+    return np.log(np.maximum(observed.likelihood, sys.float_info.epsilon))
 
 
 def _errors(observed: Observed) -> Doubles:

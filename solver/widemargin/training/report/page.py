@@ -10,12 +10,12 @@ from jinja2 import Environment, StrictUndefined
 from widemargin.kernels.matrix import Doubles, to_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.model import Model
-from widemargin.training.facts import Facts
+from widemargin.training.facts import SCORE_HEADINGS, Facts
 from widemargin.training.folds import Rows
 from widemargin.training.job import Outcome
 from widemargin.training.report import plots, tables
 from widemargin.training.report.plots import Plot, plot
-from widemargin.training.scores import SCORES, Observed, observe
+from widemargin.training.scores import Observed, observe
 
 _MOST_OUTPUTS = 1 << 23
 _MOST_BINNED_ROWS = 50_000
@@ -34,7 +34,9 @@ def render(outcome: Outcome, title: str, facts: Facts, notes: Sequence[str]) -> 
     figures = [*_of_predictions(model, observed, f"From {source}."), *_of_training_rows(model, outcome.rows)]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return page.render(title=title, notes=notes, facts=facts, plots=figures, tables=shaded)
+    scores = {heading: facts[heading] for heading in SCORE_HEADINGS.values() if heading in facts}
+    details = {heading: rows for heading, rows in facts.items() if heading not in scores}
+    return page.render(title=title, notes=notes, scores=scores, details=details, plots=figures, tables=shaded)
 
 
 def _of_predictions(model: Model, observed: Observed, source: str) -> Iterator[Plot]:
@@ -42,8 +44,12 @@ def _of_predictions(model: Model, observed: Observed, source: str) -> Iterator[P
         yield plot("Predictions", source, partial(plots.fit_of_values, observed))
         yield plot("Residuals", source, partial(plots.residuals, observed))
         return
-    if SCORES["roc_auc"].applies_to(observed):
-        yield plot("ROC curve", f"{source} The positive class is {model.classes[1]}.", partial(plots.roc, observed))
+    scores = {} if observed.scores is None else {1: observed.scores}
+    if observed.class_scores is not None:
+        scores = dict(enumerate(observed.class_scores.T))
+    if scores := {number: values for number, values in scores.items() if 0 < np.mean(observed.truth == number) < 1}:
+        caption = f"{source} Each class that is named stands against the rest."
+        yield plot("ROC curve", caption, partial(plots.roc, observed, model.decision.classes, scores))
     if observed.confidence is not None:
         reading = "Honest probabilities lie on the dotted line."
         if observed.likelihood is None:
@@ -72,7 +78,8 @@ def _of_training_rows(model: Model, every: Rows) -> Iterator[Plot]:
         caption += f" These are a sample of {len(chosen):,} rows."
     yield plot("Margins", caption, partial(plots.histogram, values, label, marks))
 
-    if model.inputs.schema.width == model.inputs.feature_count == 2:
+    schema = model.inputs.schema
+    if schema.width == 2 and not any(column.categories for column in schema.columns):
         vectors = _vectors(model, to_dense(rows.features[supports]))
         shown = Rows._make(part[plots.sample(len(chosen))] for part in rows)
         caption = "Dots are training rows, and rings are support vectors."

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import matplotlib as mpl
@@ -16,7 +16,7 @@ from widemargin.kernels.matrix import Doubles, Indexes, to_dense
 from widemargin.model.model import Model, Wanted
 from widemargin.training.facts import printable
 from widemargin.training.folds import Rows
-from widemargin.training.scores import Observed
+from widemargin.training.scores import FEW_CLASSES, Observed
 
 _BLUE, _GREY = "#2563a8", "#777777"
 _STYLE = {
@@ -25,9 +25,10 @@ _STYLE = {
     "svg.hashsalt": "widemargin",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.limits": (-4, 5),
     "font.size": 9,
 }
-_MOST_POINTS, _MOST_NAMED_CLASSES, _MESH = 4000, 10, 200
+_MOST_POINTS, _MESH = 4000, 200
 
 
 class Plot(NamedTuple):
@@ -55,9 +56,14 @@ def _diagonal(axes: Axes, through: float = 0.0) -> None:
     axes.axline((through, through), slope=1, color=_GREY, linestyle=":")
 
 
-def roc(observed: Observed, axes: Axes) -> None:
-    false, true, _ = roc_curve(observed.truth, observed.scores, pos_label=1, sample_weight=observed.weight)
-    axes.plot(false, true, color=_BLUE)
+def roc(observed: Observed, labels: Sequence[object], scores: Mapping[int, Doubles], axes: Axes) -> None:
+    """A curve for each class in `scores`, against all the others."""
+    lines, names = [], []
+    for number, values in scores.items():
+        false, true, _ = roc_curve(observed.truth == number, values, sample_weight=observed.weight)
+        lines += axes.plot(false, true, color=f"C{number}" if len(labels) > 2 else _BLUE)
+        names.append(f"{printable(labels[number])[:30]} (area {np.trapezoid(true, false):.3f})")
+    axes.legend(lines, names, loc="lower right")
     _diagonal(axes)
     axes.set(xlabel="False positive rate", ylabel="True positive rate")
 
@@ -96,7 +102,7 @@ def residuals(observed: Observed, axes: Axes) -> None:
 
 def histogram(values: Doubles, label: str, marks: Sequence[float], axes: Axes) -> None:
     low, high = min(values.min(), *marks), max(values.max(), *marks)
-    axes.hist(values, 50, (low, high), color=_BLUE)
+    axes.hist(values, 50, range=(low, high), color=_BLUE)
     for mark in marks:
         axes.axvline(mark, color="black", linestyle=":")
     axes.set(xlabel=label, ylabel="Training rows")
@@ -127,11 +133,12 @@ def boundary(model: Model, rows: Rows, vectors: Doubles, axes: Axes) -> None:
         scores, styles = answer.scores.reshape(x.shape), list(levels.values())
         axes.contour(x, y, scores, list(levels), colors="black", linewidths=0.8, linestyles=styles)
     shades = rows.target % 10 if count else rows.target
-    dots = axes.scatter(*raw(points), 10, shades, linewidths=0, rasterized=True, **colours)
-    axes.scatter(*raw(vectors[sample(len(vectors))]), 36, "none", edgecolors="black", linewidths=0.5, rasterized=True)
+    dots = axes.scatter(*raw(points), s=10, c=shades, linewidths=0, rasterized=True, **colours)
+    rings = raw(vectors[sample(len(vectors))])
+    axes.scatter(*rings, s=36, c="none", edgecolors="black", linewidths=0.5, rasterized=True)
     axes.set(xlabel=printable(inputs.schema.name(0))[:60], ylabel=printable(inputs.schema.name(1))[:50])
     if not count:
         axes.figure.colorbar(dots)
-    elif count <= _MOST_NAMED_CLASSES:
+    elif count <= FEW_CLASSES:
         handles = [axes.plot([], [], "o", color=f"C{position}")[0] for position in range(count)]
         axes.legend(handles, [printable(label)[:30] for label in model.classes])

@@ -39,7 +39,7 @@ class Line(NamedTuple):
 
 
 class _Sheet(NamedTuple):
-    axes: dict[str, list[Any]]
+    axes: Values
     centre: tuple[int | None, ...]
     """Where the search starts on each axis. None for values with no order, which are all tried."""
 
