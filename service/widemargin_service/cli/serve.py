@@ -29,7 +29,7 @@ def serve(
     port
         The port to listen on; 0 picks a free one, which is logged.
     workers
-        How many processes answer. The default is one for each core that the CPU limit allows, or at most 4 with no limit.
+        How many processes answer. By default, one for each core of the CPU limit, or up to 4 with no limit.
     """
     from widemargin_service.server import run
 

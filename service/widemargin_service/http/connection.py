@@ -3,6 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from widemargin_service.http.replies import error_body
@@ -20,16 +21,33 @@ class Connection(HttpToolsProtocol):
     _awaited: tuple[Any, float] | None = None
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._refuse(HTTPStatus.BAD_REQUEST, "the request is not valid HTTP/1.1")
         if self.cycle is None or self.cycle.scope is not self.scope:
             scope, size = self._partial_head
-            # The read in which a head begins may be mostly the previous request's body, so it is not counted.
-            self._partial_head = self.scope, size + len(data) if scope is self.scope else 0
+            # The read in which a later head begins may be mostly the previous request's body, so it is not counted.
+            self._partial_head = self.scope, size + len(data) if scope is self.scope or self.cycle is None else 0
             if self._partial_head[1] > _MOST_HEADER_BYTES:
                 self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, f"the headers pass {_MOST_HEADER_BYTES} bytes")
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(HTTPStatus.BAD_REQUEST, "the request is not valid HTTP/1.1")
+    def _should_upgrade(self) -> bool:
+        """True, so that uvicorn leaves every offer of an upgrade to `_decline_upgrade`."""
+        return True
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2 by default, and the parser then skips the body. Parse again without the offer."""
+        method = self.parser.get_method()
+        if method == b"CONNECT":
+            self._refuse(HTTPStatus.METHOD_NOT_ALLOWED, "this server is not a proxy")
+            return
+        lines = [b"%s: %s\r\n" % (name, value) for name, value in self.headers if name != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"".join([b"%s %s HTTP/1.1\r\n" % (method, self.url), *lines, b"\r\n", rest]))
 
     @property
     def is_idle(self) -> bool:

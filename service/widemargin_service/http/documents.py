@@ -1,7 +1,11 @@
 """JSON request bodies, as typed messages."""
 
 import json
-from typing import Generic, TypeVar
+import re
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -9,7 +13,10 @@ from numpy.typing import NDArray
 
 from widemargin.errors import InputError
 from widemargin.kernels.compiler import compiled
+from widemargin.kernels.matrix import Doubles
+from widemargin.model.schema import Schema
 from widemargin_service.errors import TooLargeError
+from widemargin_service.http.number_lists import read_numbers
 from widemargin_service.settings import Settings
 
 Message = TypeVar("Message")
@@ -17,7 +24,9 @@ Message = TypeVar("Message")
 _QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'"\\{}'
 _SQUARE_TO_CURLY = 0x20
 _MOST_CONTAINERS_PER_ROW = 8
-_SHORT_BYTES = 2048
+_SHORT_BYTES = 4096
+_STAND_IN = [secrets.randbits(62)]
+_STAND_IN_TEXT = msgspec.json.encode(_STAND_IN)
 
 
 @compiled
@@ -40,13 +49,28 @@ def _outline(text: NDArray[np.uint8]) -> tuple[int, int]:
 
 def warm_up() -> None:
     _outline(np.frombuffer(b"{}", np.uint8))
+    read_numbers(b"[0]}", 0, 1)
 
 
 class Reader(Generic[Message]):
-    def __init__(self, kind: type[Message]) -> None:
-        self._kind, self._decode = kind, msgspec.json.Decoder(kind).decode
+    def __init__(self, kind: type[Message], key: bytes, values: Callable[[Message], Any]) -> None:
+        """`key` names the list that holds a message's rows, and `values` finds that list in a message."""
+        self._kind, self._decode, self._values = kind, msgspec.json.Decoder(kind).decode, values
+        self._find_list = re.compile(rb'"%s"\s*:\s*(?=\[)' % key).search
 
-    def read(self, text: bytes, settings: Settings) -> Message:
+    def read(self, text: bytes, schema: Schema, settings: Settings) -> tuple[Message, Doubles | None]:
+        """The message and, if its rows are many plain numbers, an array that takes the place of its list."""
+        if len(text) > _SHORT_BYTES and (found := self._find_list(text, 0, _SHORT_BYTES)):
+            has_categories = any(column.categories for column in schema.columns)
+            if not has_categories and (numbers := read_numbers(text, found.end(), schema.width)):
+                array, end = numbers
+                with suppress(InputError):  # It is raised again below, with its true line and column.
+                    message = self._read(text[: found.end()] + _STAND_IN_TEXT + text[end:], settings)
+                    if self._values(message) == _STAND_IN:  # Otherwise the key was some other object's.
+                        return message, array
+        return self._read(text, settings), None
+
+    def _read(self, text: bytes, settings: Settings) -> Message:
         if len(text) > _SHORT_BYTES or text.count(b"[") + text.count(b"{") > settings.max_nesting:
             _check_outline(text, settings)
         try:

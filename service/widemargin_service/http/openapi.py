@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 import msgspec
-from litestar import Litestar, Request, get
+from litestar import Litestar
 
-from widemargin_service.context import Context
 from widemargin_service.http import v1, v2
 from widemargin_service.http.replies import Error
 
@@ -43,9 +42,9 @@ def _errors(*statuses: str) -> dict[str, Any]:
     return {status: {"description": _ERRORS[status], "content": _json(Error)} for status in statuses}
 
 
-def _document(app: Litestar, has_key: bool) -> dict[str, Any]:
-    document: dict[str, Any] = app.openapi_schema.to_schema()
-    for path, item in document["paths"].items():
+def document(app: Litestar, has_key: bool) -> dict[str, Any]:
+    spec: dict[str, Any] = app.openapi_schema.to_schema()
+    for path, item in spec["paths"].items():
         responses = item["get"]["responses"]
         responses |= _errors("400", "404") if "{" in path else {}
         if has_key and item["get"].get("tags") != ["Probes"]:
@@ -66,13 +65,8 @@ def _document(app: Litestar, has_key: bool) -> dict[str, Any]:
             "responses": {"200": answer, **_errors(*_ERRORS)},
             "security": [{"key": []}] if has_key else [],
         }
-        document["paths"][path] = {"post": operation}
+        spec["paths"][path] = {"post": operation}
     _, schemas = msgspec.json.schema_components([Error, *_V1[1:], *_V2[1:]], ref_template=_REFERENCE)
-    document["components"]["schemas"] |= schemas
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return document
-
-
-@get("/openapi.json", include_in_schema=False, sync_to_thread=True)
-def openapi(request: Request[Any, Any, Any], context: Context) -> dict[str, Any]:
-    return _document(request.app, has_key=context.settings.api_key is not None)
+    spec["components"]["schemas"] |= schemas
+    spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return spec

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from widemargin.errors import InputError
 from widemargin.model.schema import listed, shown
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+Values: TypeAlias = list[Any] | NDArray[Any]
 
 _LENGTH = struct.Struct("<I")
 _TYPES = {
@@ -45,18 +46,18 @@ def datatype_of(array: NDArray[Any]) -> str:
     return _NAMES.get(array.dtype, "BYTES")
 
 
-def read_values(tensor: Tensor, binary: memoryview, offset: int) -> tuple[list[Any] | NDArray[Any], int]:
-    """The tensor's values, flat, and where the next tensor's bytes begin. Only binary numbers come as an array."""
+def read_values(tensor: Tensor, binary: memoryview, offset: int) -> tuple[Values, int]:
+    """The tensor's values, flat, and where the next tensor's bytes begin. Numbers may come as an array."""
     shape, dtype = tensor.shape, _TYPES.get(tensor.datatype)
     if dtype is None:
         raise tensor.problem(f"expected a datatype among {listed(list(_TYPES))}, but got {shown(tensor.datatype)}")
     if not 1 <= len(shape) <= 2:
         raise tensor.problem(f"expected shape [rows, columns] or [rows], but got {len(shape)} dimensions")
     size = tensor.parameters.binary_data_size if tensor.parameters else None
-    if (size is None) == (tensor.data is None):
+    if size is None and tensor.data is not None:
+        return _flat(tensor, tensor.data), offset
+    if size is None or tensor.data is not None:
         raise tensor.problem("expected either data or the parameter binary_data_size")
-    if size is None:
-        return _flat(tensor, tensor.data or []), offset
     chunk, count = binary[offset : offset + size], math.prod(shape)
     if len(chunk) < size:
         raise tensor.problem(f"binary_data_size is {size}, but only {len(chunk)} bytes follow the JSON")
@@ -68,9 +69,13 @@ def read_values(tensor: Tensor, binary: memoryview, offset: int) -> tuple[list[A
     return array.tolist() if tensor.datatype == "BOOL" else array, offset + size
 
 
-def _flat(tensor: Tensor, data: list[Any]) -> list[Any]:
+def _flat(tensor: Tensor, data: Values) -> Values:
     shape = tensor.shape
-    if len(shape) == 2 and data and type(data[0]) is list:
+    if not isinstance(data, list):
+        if data.ndim == 2 and list(data.shape) != shape:
+            raise tensor.problem(f"the shape is {shape}, but the data's is {list(data.shape)}")
+        data = data.ravel()
+    elif len(shape) == 2 and data and type(data[0]) is list:
         for number, row in enumerate(data):
             if type(row) is not list or len(row) != shape[1]:
                 raise tensor.problem(f"shape {shape} needs a list of {shape[1]} values in row {number}")

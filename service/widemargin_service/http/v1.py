@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from litestar import Router, get
 
+from widemargin.errors import InputError
 from widemargin.model.description import describe
 from widemargin.model.model import Answer, Wanted
 from widemargin_service.http import outputs
@@ -36,16 +37,19 @@ class ModelList(msgspec.Struct):
     models: list[str]
 
 
-_read = Reader(PredictRequest).read
+_read = Reader(PredictRequest, b"instances", lambda request: request.instances).read
 _encode = msgspec.json.Encoder().encode
 
 
 def _decode(body: bytes, headers: dict[bytes, bytes], version: Version, settings: Settings) -> Query:
-    request = _read(body, settings)
+    request, numbers = _read(body, version.model.inputs.schema, settings)
+    if numbers is not None and numbers.ndim == 1:
+        raise InputError(f"row 0: expected a list of values or an object, not {numbers[0]:g}")
+    rows = request.instances if numbers is None else numbers
     if not request.outputs:
-        return Query(request.instances, len(request.instances), PLAIN)
+        return Query(rows, len(rows), PLAIN)
     names = ("predict" if name == "predictions" else name for name in request.outputs)
-    return Query(request.instances, len(request.instances), outputs.wanted(names, version))
+    return Query(rows, len(rows), outputs.wanted(names, version))
 
 
 def _answer(answer: Answer, query: Query, version: Version) -> Reply:

@@ -72,7 +72,7 @@ class ServerMetadata(msgspec.Struct):
     extensions: list[str]
 
 
-_read = Reader(InferRequest).read
+_read = Reader(InferRequest, b"data", lambda request: request.inputs and request.inputs[0].data).read
 _encode = msgspec.json.Encoder().encode
 
 
@@ -82,8 +82,11 @@ def _decode(body: bytes, headers: dict[bytes, bytes], version: Version, settings
         if not (length.isdigit() and len(length) < 19 and int(length) <= len(body)):
             raise InputError(f"Inference-Header-Content-Length should be a number up to the body's size, {len(body)}")
         body, binary = body[: int(length)], memoryview(body)[int(length) :]
-    request = _read(body, settings)
-    rows, row_count = _rows(request.inputs, binary, version.model.inputs.schema, settings.max_rows)
+    schema = version.model.inputs.schema
+    request, numbers = _read(body, schema, settings)
+    if numbers is not None:
+        request.inputs[0].data = numbers  # type: ignore[assignment]
+    rows, row_count = _rows(request.inputs, binary, schema, settings.max_rows)
     in_binary = request.parameters is not None and request.parameters.binary_data_output
     if not request.outputs:
         return Query(rows, row_count, PLAIN, (request.id, {"predict": in_binary}))
