@@ -129,7 +129,7 @@ def test_imported_target_range():
 def test_export(name, classes, kernel):
     rows, target, new = write_data(classes, regression=name.endswith("SVR"))
     fitted = getattr(widemargin, name)(kernel=kernel, gamma=0.4, coef0=0.2)
-    fitted.set_params(**{"nu": 0.75} if name == "NuSVC" else {}).fit(rows, target)
+    fitted.set_params(**{"nu": 0.85} if name == "NuSVC" else {}).fit(rows, target)
     fitted.save("model.wm")
     ours("export model.wm --format libsvm --out model.txt")
     np.testing.assert_allclose(their_answers(), fitted.predict(new), rtol=1e-9)
