@@ -36,6 +36,7 @@ def with_target(labels):
         ("unused", lambda n: "NA", "dropped", "empty"),
         ("day", lambda n: n + 1, "numeric", "standardised"),
         ("seeds", lambda n: 7919 * n % 1000, "numeric", "standardised"),
+        ("NO", lambda n: 7 * n % 33, "numeric", "standardised"),
         ("is_ripe", lambda n: n % 2, "numeric", "used as it is"),
         ("washed", lambda n: "x" * (n % 2), "categorical", "20 missing"),
         ("genotype", lambda n: ["AA", "Aa", "aa"][n % 3], "categorical", "'AA', 'Aa', 'aa'"),

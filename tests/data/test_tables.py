@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from tests.data.helpers import HEADER, as_text, features_of, file_features, fruit_rows, prepared, roles, trained
+from widemargin.data.read import read_training
 from widemargin.errors import InputError
 
 ROWS = fruit_rows()
@@ -51,6 +52,8 @@ FORMS = {
     "no header": as_text(ROWS),
     "a title": "Fruit survey\nMeasured in May, 2024\n\n" + CLEAN,
     "a padded title": "Fruit survey,,,\n,,,\n" + CLEAN,
+    "padded notes above": "Date:,2024-05-01,,\nBy:,the grower,,\n,,,\n" + CLEAN,
+    "a year as the title": "2024\n" + CLEAN,
     "a title and no header": "Fruit survey\n" + as_text(ROWS),
     "Excel's sep line": "sep=;\n" + as_text([HEADER, *ROWS], ";"),
     "comments": "# made by a script\n# " + CLEAN + "# the end\n",
@@ -112,6 +115,36 @@ def test_every_form_trains_and_predicts_as_the_clean_table(write, clean, model, 
 )
 def test_the_summary_says_that_a_saved_index_was_dropped(write, form, name):
     assert roles(prepared(write(FORMS[form])))[name] == ("dropped", "it is a saved index")
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "written", "meant"),
+    [
+        ("\t", "a, b, c, d", "a, b, c, d"),
+        ("\t", '"big" one', '"big" one'),
+        (",", "a;b;c;d", "a;b;c;d"),
+        (",", '5" nail', '5" nail'),
+        (",", "'90s", "'90s"),
+        (",", '"a, ""b"""', 'a, "b"'),
+        (",", "#1", "#1"),
+    ],
+)
+def test_punctuation_in_a_cell_is_text(write, delimiter, written, meant):
+    rows = [["note", "x", "y"], *([written, row + 0.5, "ab"[row % 2]] for row in range(6))]
+    table = read_training(write(as_text(rows, delimiter))).table
+    assert len(table) == 6 and table.spellings(0).words == [meant]
+
+
+def test_a_lone_column_of_decimal_commas_is_not_split(write):
+    one_column = trained(prepared(write("x,y\n0,a\n1,b\n")))
+    with pytest.raises(InputError, match="--decimal"):
+        file_features(one_column, write("x\n0,5\n1,25\n"))
+    assert file_features(one_column, write("x\n0,5\n1,25\n"), decimal=",").tolist() == [[0.5], [1.25]]
+
+
+def test_too_many_columns_are_refused(write):
+    with pytest.raises(InputError, match="over 100,000 columns"):
+        read_training(write("1," * 100_000 + "1\n"))
 
 
 def test_columns_aligned_with_spaces(write):

@@ -11,7 +11,8 @@ from widemargin.model.spelling import missing_words, readings
 
 Row: TypeAlias = Sequence[str]
 
-_BODY_ROWS = 50
+_SAMPLE_CELLS = 1000
+_FEWEST_SAMPLE_ROWS = 5
 
 
 class Layout(NamedTuple):
@@ -46,21 +47,23 @@ class Surveyor:
         return Layout(next((count for count, found in enumerate(is_data) if found), titles), None, width)
 
     def _is_word(self, cell: str) -> bool:
-        return folded(cell) not in self._missing and not readings(cell)
+        return not readings(cell) and folded(cell) not in self._missing
 
     def _may_be_title(self, row: Row, width: int) -> bool:
         filled = [cell for cell in row if cell]
         if not filled:
             return width > 1 or bool(self._header)
+        if len(row) == 1 and width > 2:
+            return True
         if not self._is_word(filled[0]) or self._has_model_names(row) or filled[0] in self._categories:
             return False
         if len(row) != width and _used_length(row) != width:
             return len(filled) <= 2 or sum(map(self._is_word, filled)) > len(filled) / 2
-        return (width > 1 and len(filled) == 1 and bool(row[0])) or len(filled) <= min(2, width / 2 - 1)
+        return (width > 1 and len(filled) == 1 and bool(row[0])) or (width >= 4 and len(filled) <= 2)
 
     def _is_alone(self, row: Row, body: Sequence[Row]) -> bool:
         """Whether a row has nothing but a word above a column of numbers."""
-        return _used_length(row) <= 1 and not any(self._is_word(other[0]) for other in body[:_BODY_ROWS])
+        return _used_length(row) <= 1 and not any(self._is_word(other[0]) for other in body)
 
     def _has_model_names(self, row: Row) -> bool:
         header = Header(row)
@@ -75,7 +78,8 @@ class Surveyor:
         if not body:
             return not self._categories and all(self._is_word(cell) for cell in first if cell)
         columns = list(zip(first, zip(*body, strict=True), strict=False))
-        above_numbers = [top for top, cells in columns if self._is_numeric(cells[:_BODY_ROWS])]
+        depth = _FEWEST_SAMPLE_ROWS + _SAMPLE_CELLS // len(first)
+        above_numbers = [top for top, cells in columns if self._is_numeric(cells[:depth])]
         words = sum(map(self._is_word, above_numbers))
         numbers = [min(found.values()) for top in above_numbers if (found := readings(top))]
         if not (words or numbers):
@@ -107,8 +111,10 @@ def _is_names(row: Row, width: int) -> bool:
 
 def _aligned(header: Row, width: int, body: Sequence[Row]) -> list[str]:
     """A header one name short is over rows that end in a delimiter, or that begin with a row name as R writes them."""
-    if len(header) == width - 1:
-        return ["", *header] if any(row[-1] for row in body) else [*header, ""]
+    if len(header) == width - 1 and not any(row[-1] for row in body):
+        return [*header, ""]
+    if len(header) == width - 1 > 1 and len({row[0] for row in body}) == len(body):
+        return ["", *header]
     if len(header) < width or _used_length(header) > width:
         raise InputError(f"its header has {len(header)} names, but its rows have {width} cells")
     return list(header[:width])

@@ -10,7 +10,6 @@ from widemargin.data.table import Style, Table
 Record: TypeAlias = tuple[int, str]
 """A line number, and a row's cells joined by SEPARATOR."""
 
-MOST_COLUMNS = 100_000
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 

@@ -27,7 +27,7 @@ _BLOCK = 1 << 20
 _OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]": bz2.open, rb"\xfd7zXZ": lzma.open}
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _LIBSVM_START = re.compile(r"(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s+)?(?:qid|-?\d+):|\S+\s+\d+:\S+\s+\d+:")
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\0\ud800-\udfff]")
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
 
 

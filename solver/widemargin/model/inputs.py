@@ -56,7 +56,7 @@ class Inputs:
         cls, width: int, names: Sequence[str] | None = None, low: Doubles | None = None, high: Doubles | None = None
     ) -> Self:
         """Numbers that are used as they are. `low` and `high` are each column's training range."""
-        if names is None:
+        if names is None or len(set(map(str, names))) < width:
             return cls(Schema("array", width), low=low, high=high)
         return cls(Schema("table", width, tuple(Column(str(name)) for name in names)), low=low, high=high)
 

@@ -10,6 +10,7 @@ NEVER_LABELS = frozenset({"", "?", "na", "n/a", "n.a.", "nan", "-nan", "null", "
 MISSING_WORDS = NEVER_LABELS | {"none", "nil", "missing", "nat", ".", "-", "--", "–", "—"}
 """A class may well be called "none" or "-", so only NEVER_LABELS are missing from a target that is text."""
 
+_WHOLE = re.compile(r"-?[0-9]+")
 _UNIT = r"(?:[$€£¥₹%]\s?)?"
 _DIGITS = r"[0-9.,](?:[0-9.,' ’]*[0-9.,])?(?:[eE][-+]?[0-9]+)?"
 _DECORATED = re.compile(rf"'?([-+(]?){_UNIT}(-?)({_DIGITS})\s?{_UNIT}([-)]?)")
@@ -36,6 +37,8 @@ def readings(text: str) -> dict[str, float]:
 
     Grouped thousands, a currency or percent sign, and accountants' negatives are understood.
     """
+    if _WHOLE.fullmatch(text):
+        return dict.fromkeys(".,", float(text))
     match = len(text) <= _LONGEST_NUMBER and _DECORATED.fullmatch(" ".join(text.translate(_TO_ASCII).split()))
     if not match:
         return {}

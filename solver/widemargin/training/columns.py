@@ -17,9 +17,10 @@ from widemargin.model.spelling import number_text
 MOST_CATEGORIES = 1000
 _FEW_VALUES = 20
 _ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|identifier)|id .*|idx|index|#|no|nr|row|rownames|rowid|(row|record|sample|case|serial|account"
-    r"|customer|patient|order|invoice|ticket|phone|subject|s|sl|sr) ?(id|number|num|no|nr|name)"
+    r"(.* )?(id|uuid|guid|identifier)|id .*|(row|record|sample|case|serial|account|customer|patient|order|invoice|ticket"
+    r"|phone|subject) ?(id|number|num|no|nr|name)"
 )
+_COUNTER_NAME = re.compile(r"idx|index|#|(s|sl|sr)? ?no|nr|row|rownames")  # NO may also be nitric oxide.
 _STEP_NAME = re.compile(r"(.* )?(x\d*|t|n|time|step|second|minute|hour|day|week|month|year|age|period|epoch|rank)s?")
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?([-/])\d\d?\4\d\d"
@@ -93,7 +94,8 @@ def _numeric_objection(name: str, column: int, values: Doubles, column_count: in
     if present.min() == present.max():
         return "it is constant"
     words = _words_of_name(name)
-    is_named = _ID_NAME.fullmatch(words)
+    is_id = _ID_NAME.fullmatch(words)
+    is_named = is_id or _COUNTER_NAME.fullmatch(words)
     # A first column that numbers the rows is an id by any name, unless it is time or there is little else to use.
     may_count_rows = column == 0 and column_count > 3 and len(values) > _FEW_VALUES and not _STEP_NAME.fullmatch(words)
     if not (is_named or may_count_rows) or (present % 1).any():
@@ -102,7 +104,8 @@ def _numeric_objection(name: str, column: int, values: Doubles, column_count: in
     if len(distinct) == len(values) == distinct[-1] - distinct[0] + 1 and (is_named or distinct[0] in (0, 1)):
         return "it looks like an id: it numbers the rows"
     is_varied = len(distinct) == len(present) or len(distinct) > max(_FEW_VALUES, len(present) / 4)
-    return "it looks like an id" if is_named and is_varied else None
+    is_unique = len(distinct) == len(present) > _FEW_VALUES
+    return "it looks like an id" if (is_id and is_varied) or (is_named and is_unique) else None
 
 
 def _text_objection(feature: Feature) -> str | None:
