@@ -42,9 +42,9 @@ class Compaction(msgspec.Struct, frozen=True):
 
     original_vectors: int
     vectors: int
-    metric: str
+    metric: str = "accuracy"
     """"accuracy", "r2", or "agreement" with the original's labels."""
-    tolerance: float | None
+    tolerance: float | None = None
     """None if only a number of vectors was asked for."""
     loss: float = 0.0
     """The fall in the metric, on rows that the refit did not use."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from msgspec.structs import replace as changed
-from threadpoolctl import threadpool_limits
 
 from widemargin.errors import InputError
 from widemargin.estimators.base import Estimator, checked_weights
@@ -16,6 +15,7 @@ from widemargin.kernels.matrix import Doubles, Matrix
 from widemargin.kernels.threads import thread_count
 from widemargin.model.model import Model
 from widemargin.model.record import Compaction
+from widemargin.optimize.blocks import one_blas_thread
 from widemargin.training.compaction.loss import Judge, metric_of
 from widemargin.training.compaction.rehearsal import understudy_of
 from widemargin.training.compaction.samples import Sample, split
@@ -77,7 +77,12 @@ def compact_features(
         tolerance = DEFAULT_TOLERANCE
     count, target = model.expansion.vectors.shape[0], _target(model, y, features.shape[0])
     sample = Sample(features[:, : model.expansion.width], target, checked_weights(sample_weight, features))
-    report = Compaction(count, count, metric_of(model, sample), tolerance and float(tolerance))
+    report = changed(
+        model.record.compaction or Compaction(count, count),
+        metric=metric_of(model, sample),
+        tolerance=None if tolerance is None else float(tolerance),
+        kept_because=None,
+    )
     cap = int(max_vectors) if max_vectors and max_vectors < count else None
     if cap is None and tolerance is None:
         return _kept(model, report, f"it has only {count:,} vectors")
@@ -86,7 +91,7 @@ def compact_features(
         if cap:
             raise InputError(f"cannot reduce the model to {cap:,} vectors: {obstacle}")
         return _kept(model, report, obstacle)
-    with threadpool_limits(1):  # The pool splits the work instead, so that the thread count changes no result.
+    with one_blas_thread():  # The pool splits the work instead, so that the thread count changes no result.
         return _search(model, report, fitted, held_out, cap, thread_count(n_jobs))
 
 
@@ -108,18 +113,19 @@ def _search(model: Model, report: Compaction, fitted: Sample, held_out: Sample, 
         student = student.taught_by(model, fitted.joined(held_out))
         best_of_size(student, min(size, cap or size) if found or not cap else cap)
         small = student.model()
-    if not cap and (student.size >= report.vectors or stored_numbers(small) >= stored_numbers(model)):
+    count = small.expansion.vectors.shape[0]
+    if not cap and (count >= report.vectors or stored_numbers(small) >= stored_numbers(model)):
         return _kept(model, report, nothing_smaller)
     report = changed(
         report,
-        vectors=student.size,
-        loss=loss.overall,
+        vectors=count,
+        loss=report.loss + loss.overall,  # The losses of repeated compactions add up.
         class_loss=loss.worst_class,
         probability_change=loss.probability_change,
         held_out_rows=len(held_out.weight),
         rehearsed=understudy is not None,
     )
-    return replace(small, record=changed(model.record, support_vectors=student.size, compaction=report))
+    return replace(small, record=changed(model.record, support_vectors=count, compaction=report))
 
 
 def _kept(model: Model, report: Compaction, reason: str) -> Model:
@@ -140,9 +146,9 @@ def _obstacle(model: Model, held_out: Sample) -> str | None:
 
 
 def _target(model: Model, y: Any, row_count: int) -> Doubles | None:
-    """`y` in the units of the model's output, or as positions in its classes."""
+    """`y` in the units of the model's output, or as positions in its classes. Several targets are not used."""
     decision = model.decision
-    if y is None or decision.task == "novelty":
+    if y is None or decision.task == "novelty" or decision.target_count > 1:
         return None
     values = np.asarray(y)
     if values.shape not in ((row_count,), (row_count, 1)):

@@ -13,9 +13,8 @@ SHARED = -1
 """The owner of a vector that feeds every output."""
 
 _MOST_ROWS = 100_000
-_FEWEST_BLENDS, _MOST_BLENDS = 8_000, 60_000
+_FEWEST_BLENDS, _MOST_BLENDS = 8_000, 24_000
 _NEAR_QUANTILE = 0.1
-_POWER = 1.5
 
 
 class Lesson(NamedTuple):
@@ -31,17 +30,15 @@ class Lesson(NamedTuple):
     emphasis: Doubles
     """The factor in `weight` that is due to nearness to the boundary."""
 
-    def drawn(self, count: int, random: np.random.Generator) -> "Lesson":
-        """A priority sample (Duffield, Lund and Thorup): it favours heavy rows, and leaves weighted sums unbiased."""
+    def drawn(self, count: int, interest: Doubles, random: np.random.Generator) -> "Lesson":
+        """A priority sample (Duffield, Lund and Thorup). It favours weight × interest, yet leaves sums unbiased."""
         if count >= len(self.rows):
             return self
-        priority = self.weight / (1 - random.random(len(self.rows)))
+        priority = self.weight * interest / (1 - random.random(len(self.rows)))
         order = np.argpartition(-priority, count)
         kept = np.sort(order[:count])
-        weight = np.maximum(self.weight[kept], priority[order[count]])
-        return self._replace(
-            rows=self.rows[kept], targets=self.targets[kept], weight=weight, emphasis=self.emphasis[kept]
-        )
+        weight = np.maximum(self.weight[kept], priority[order[count]] / interest[kept])
+        return Lesson(self.outputs, self.owners, self.rows[kept], self.targets[kept], weight, self.emphasis[kept])
 
 
 class Course(NamedTuple):
@@ -60,14 +57,13 @@ class _Verdicts(NamedTuple):
 
 
 def has_pairs(model: Model) -> bool:
-    return len(model.classes) > 2 and not getattr(model.decision, "per_class", False)
+    return len(model.classes) > 2 and not model.decision.per_class
 
 
 def course_of(teacher: Model, vectors: Matrix, sample: Sample, random: np.random.Generator, threads: int) -> Course:
     sample = sample.take(np.sort(random.permutation(len(sample.weight))[:_MOST_ROWS]))
     count = vectors.shape[0]
-    features = stacked(sample.features[:0], vectors)
-    features = stacked(features, sample.features)
+    features = stacked(sample.features[:0], vectors, sample.features)
     # The vectors join in because the data may be only a few rows. Together they weigh no more than it does.
     weight = np.concatenate(
         [np.full(count, min(0.25, len(sample.weight) / count)), sample.weight / sample.weight.mean()]
@@ -97,7 +93,7 @@ def course_of(teacher: Model, vectors: Matrix, sample: Sample, random: np.random
 
 
 def _emphasis(margins: Doubles, reach: float) -> Doubles:
-    return np.maximum((1 + np.square(margins / reach)) ** -_POWER, 1e-6)
+    return np.maximum(1 / (1 + np.square(margins / reach)), 1e-6)
 
 
 def _verdicts(teacher: Model, features: Matrix, threads: int) -> _Verdicts:
@@ -115,7 +111,7 @@ def _verdicts(teacher: Model, features: Matrix, threads: int) -> _Verdicts:
 
 
 def _pair_lessons(verdicts: _Verdicts, weight: Doubles, reach: float, class_count: int) -> list[Lesson]:
-    """A class that beats every other wins the vote whatever the remaining pairs say, so they need not learn its rows."""
+    """A class that beats every other wins the vote whatever the remaining pairs say, so they can ignore its rows."""
     members, lessons = [np.flatnonzero(verdicts.winners == owner) for owner in range(class_count)], []
     for output, (first, second) in enumerate(combinations(range(class_count), 2)):
         rows = np.concatenate([members[first], members[second]])

@@ -13,7 +13,7 @@ from scipy.special import expit
 from widemargin.formulations.calibration import fit_sigmoid
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.model.model import Model
-from widemargin.training.compaction.samples import Sample, blends, is_among, sliced_outputs, stacked
+from widemargin.training.compaction.samples import Sample, blends, found_among, sliced_outputs, stacked
 
 CLASS_ALLOWANCE = PROBABILITY_ALLOWANCE = 5
 """A class's recall may fall, and probabilities may move on average, by this many tolerances."""
@@ -52,12 +52,12 @@ def metric_of(model: Model, sample: Sample) -> str:
 
 
 class Judge:
-    """The probes are the held-out rows, then blends of them, which make up the numbers in small data and rare classes."""
+    """The probes are the held-out rows, then blends of them, which fill out small data and rare classes."""
 
     def __init__(self, teacher: Model, held_out: Sample, threads: int) -> None:
         self._threads, self._target, self._count = threads, held_out.target, len(held_out.weight)
         self._probes, weight = held_out.features, held_out.weight / held_out.weight.sum()
-        self._flattered = len(is_among(teacher.expansion.vectors, held_out.features)) > 0
+        self._flattered = len(found_among(teacher.expansion.vectors, held_out.features)) > 0
         chance, random = weight.copy(), np.random.default_rng(1)
         if len(teacher.classes):
             winners = self._answers(teacher).values.astype(np.int64)
@@ -81,7 +81,7 @@ class Judge:
         for outputs in sliced_outputs(model, self._probes, self._threads):
             shares = decision.probabilities(outputs) if decision.probability else outputs[:, :0]
             if decision.task == "regression":
-                slices.append((outputs[:, 0], outputs[:, 0], shares))
+                slices.append((outputs, outputs, shares))
             else:
                 winners = decision.winners(outputs)
                 slices.append((winners, decision.margins(outputs, winners), shares))
@@ -90,13 +90,13 @@ class Judge:
     def _r2_loss(self, answers: _Answers) -> Loss:
         """If the teacher gives the target's mean at each row, the squared error rises by the squared change."""
         weight, old, new = self._real_weight, self._teacher.values, answers.values
-        target = old[: self._count] if self._target is None else self._target
-        variance = max(weight @ np.square(target - weight @ target), 1e-200)
-        squares = np.square(new - old)
-        rise = max(self._weight @ squares, weight @ squares[: self._count])
+        real_old, real_new = old[: self._count], new[: self._count]
+        target = real_old if self._target is None else self._target[:, None]
+        variance = np.maximum(weight @ np.square(target - weight @ target), 1e-200)
+        rises = [self._weight @ np.square(new - old), weight @ np.square(real_new - real_old)]
         if not self._flattered:
-            rise = max(rise, weight @ (np.square(target - new[: self._count]) - np.square(target - old[: self._count])))
-        return Loss(float(rise / variance))
+            rises.append(weight @ (np.square(target - real_new) - np.square(target - real_old)))
+        return Loss(float(np.mean(np.max(rises, axis=0) / variance)))
 
     def _class_loss(self, answers: _Answers, class_count: int) -> Loss:
         """Where the label changes, the teacher's is taken to be right with chance p, and the new one with 1 − p."""

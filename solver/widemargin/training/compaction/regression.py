@@ -3,24 +3,28 @@
 With K the rows' kernel values, a fit minimises Σ weight ‖target − Kc − b‖² + ridge ‖c‖² over c and b.
 """
 
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as changed
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csr_array
 
 from widemargin.kernels.functions import Form, Kernel, form_of
 from widemargin.kernels.gram import gram_of
 from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix
-from widemargin.kernels.panels import pack
+from widemargin.kernels.panels import pack, sparse_weights
 from widemargin.kernels.rows import DenseRows, Rows
-from widemargin.kernels.sweep import Block, sweep
+from widemargin.kernels.sweep import Block, Sums, sweep
 from widemargin.kernels.threads import parallel_map
 from widemargin.training.compaction.lessons import Lesson
 
-_RIDGE = 1e-9
+_RIDGE = 1e-7
 """Relative to the mean squared kernel value. It keeps coefficients from growing until they cancel in float32."""
 _CHUNK_ROWS = 1024
+_PARTIAL_SUM_ELEMENTS = 1 << 23
 
 
 class Moments(NamedTuple):
@@ -69,14 +73,19 @@ class Bench:
 
         return parallel_map(block, chunks, self.threads)
 
+    def outputs(self, rows: Indexes, vectors: Rows, members: Indexes, fit: Fit) -> Doubles:
+        out, panels = np.tile(fit.intercepts, (len(rows), 1)), pack(self.space.form, vectors, members)
+        sums = Sums(out, sparse_weights(csr_array(fit.coefficients.T), panels))
+        sweep(self.space.form, self.rows, rows, panels, sums, self.threads)
+        return out
+
 
 class Design:
     """A lesson's kernel values at vectors[members], in chunks of rows that threads can share."""
 
     def __init__(self, bench: Bench, lesson: Lesson, vectors: Rows, members: Indexes) -> None:
         self.bench, self.lesson, self.vectors, self.members = bench, lesson, vectors, members
-        step = max(_CHUNK_ROWS, 4 * len(members))
-        self._spans = [slice(start, start + step) for start in range(0, len(lesson.rows), step)]
+        self._spans = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(lesson.rows), _CHUNK_ROWS)]
         self._blocks = self._values(bench.space.form)
 
     def _values(self, form: Form) -> list[Floats]:
@@ -97,9 +106,11 @@ class Design:
             )
             return columns.T @ columns
 
-        sums, *others = parallel_map(products, range(len(self._spans)), self.bench.threads)
-        for other in others:
-            sums += other
+        def partial_sum(first: int) -> Doubles:
+            return reduce(iadd, map(products, range(first, len(self._spans), sum_count)))
+
+        sum_count = min(len(self._spans), 1 + _PARTIAL_SUM_ELEMENTS // (1 + count) ** 2)
+        sums: Doubles = reduce(iadd, parallel_map(partial_sum, range(sum_count), self.bench.threads))
         gram, mean_values = sums[:count, :count], sums[:count, count] / total
         ridge = _RIDGE * gram.trace() / max(1, count) + 1e-200
         gram = gram - np.outer(total * mean_values, mean_values)
@@ -113,9 +124,6 @@ class Design:
         error = moments.variance - float((coefficients * moments.cross).sum())
         influence = np.square(coefficients).sum(axis=1) * moments.gram.diagonal()
         return Fit(coefficients, moments.mean_targets - moments.mean_values @ coefficients, error, influence)
-
-    def outputs(self, fit: Fit) -> Doubles:
-        return np.concatenate([block @ fit.coefficients for block in self._blocks]) + fit.intercepts
 
     def gradient(self, fit: Fit, positions: Doubles) -> Doubles:
         """∂ error / ∂ positions. The coefficients are optimal, so their own change adds nothing (Golub and Pereyra).

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.errors import InputError
 from widemargin.model.model import Model
-from widemargin.training.compaction.samples import Sample, is_among, stacked
+from widemargin.training.compaction.samples import Sample, found_among, stacked
 from widemargin.training.kinds import KINDS
 
 _SHARE_OF_VECTORS_IN_TRAINING_DATA = 0.9
@@ -19,11 +19,13 @@ _SHARE_OF_VECTORS_IN_TRAINING_DATA = 0.9
 def understudy_of(model: Model, fitted: Sample, held_out: Sample, threads: int) -> Model | None:
     """None if the rows are not the model's training rows, or its record does not say how to train it again."""
     record, vectors = model.record, model.expansion.vectors
-    if record.kind not in KINDS or not record.parameters or (record.convergence and not record.convergence.converged):
+    if record.kind not in KINDS or (record.convergence and not record.convergence.converged):
+        return None
+    if not record.parameters.keys() >= set(KINDS[record.kind].searched[:1]):  # A LIBSVM file does not keep C or ν.
         return None
     if fitted.target is None and model.decision.task != "novelty":
         return None
-    seen = is_among(vectors, stacked(fitted.features, held_out.features))
+    seen = found_among(vectors, stacked(fitted.features, held_out.features))
     if len(seen) < _SHARE_OF_VECTORS_IN_TRAINING_DATA * vectors.shape[0]:
         return None
 

@@ -32,17 +32,19 @@ class Sample(NamedTuple):
         return Sample(stacked(self.features, other.features), target, np.concatenate([self.weight, other.weight]))
 
 
-def stacked(first: Matrix, second: Matrix) -> Matrix:
-    """The rows of both, in the container of the first."""
-    return np.vstack([first, to_dense(second)]) if is_dense(first) else as_matrix(vstack([first, csr_array(second)]))
+def stacked(*parts: Matrix) -> Matrix:
+    """The rows of all the parts, in the container of the first."""
+    if is_dense(parts[0]):
+        return np.vstack([to_dense(part) for part in parts])
+    return as_matrix(vstack([csr_array(part) for part in parts]))
 
 
-def is_among(rows: Matrix, others: Matrix) -> Indexes:
-    """The positions of the rows that equal one of `others`, to the precision that a model stores."""
+def found_among(vectors: Matrix, rows: Matrix) -> Indexes:
+    """The positions of the vectors that equal one of the rows, to the precision that they are stored in."""
     with np.errstate(over="ignore"):
-        both = as_matrix(stacked(others.astype(np.float32), rows.astype(np.float32)))
+        both = as_matrix(stacked(rows.astype(vectors.dtype), vectors))
     identity = canonical(both, np.zeros(both.shape[0]), np.ones(both.shape[0])).of_row
-    return np.flatnonzero(np.isin(identity[others.shape[0] :], identity[: others.shape[0]]))
+    return np.flatnonzero(np.isin(identity[rows.shape[0] :], identity[: rows.shape[0]]))
 
 
 def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
@@ -63,7 +65,7 @@ def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
 
 
 def blends(features: Matrix, sources: Indexes, random: np.random.Generator) -> Matrix:
-    """New rows, each up to half way from a source to a row near it. No model has seen them."""
+    """New rows, each up to half way from a source to a row near it, or as far the other way. No model has seen them."""
     partners = np.empty_like(sources)
     for start in range(0, len(sources), _ROWS_PER_DRAW):
         members = sources[start : start + _ROWS_PER_DRAW]
@@ -71,7 +73,7 @@ def blends(features: Matrix, sources: Indexes, random: np.random.Generator) -> M
         closeness = _closeness(features[members], features[choices])
         closeness[members[:, None] == choices] = -np.inf
         partners[start : start + _ROWS_PER_DRAW] = choices[closeness.argmax(axis=1)]
-    share = random.uniform(0.1, 0.5, len(sources)).astype(features.dtype)
+    share = random.uniform(-0.5, 0.5, len(sources)).astype(features.dtype)
     return as_matrix(diags_array(1 - share) @ features[sources] + diags_array(share) @ features[partners])
 
 

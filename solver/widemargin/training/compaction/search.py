@@ -8,7 +8,6 @@ from widemargin.training.compaction.loss import Judge
 from widemargin.training.compaction.student import Student
 
 _SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
-_MOST_VECTORS_FOR_ONE_OUTPUT = 4096
 
 
 def stored_numbers(model: Model) -> int:
@@ -21,8 +20,7 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
     """Grow the student until it is within the tolerance. False if it first reaches the cap, or its teacher's size."""
     limit, size = min(student.largest_size, cap or student.largest_size), 2
     while True:
-        student.grow(min(size, limit))
-        student.move()
+        student.advance(min(size, limit))
         model = student.model()
         loss = judge.measure(model)
         excess = loss.excess(tolerance)
@@ -36,7 +34,7 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
 def best_of_size(student: Student, size: int) -> None:
     size = min(size, student.largest_size)
     while True:
-        student.grow(min(size, max(2, math.ceil(student.size * _LARGEST_STEP))))
-        student.move()
+        student.advance(min(size, max(2, math.ceil(student.size * _LARGEST_STEP))))
+
         if student.size >= size:
             return

@@ -16,16 +16,17 @@ from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_de
 from widemargin.kernels.threads import parallel_map
 from widemargin.model.model import Model
 from widemargin.training.compaction.choosing import Remainder, choose
-from widemargin.training.compaction.lessons import SHARED, Lesson, course_of
+from widemargin.training.compaction.lessons import SHARED, Lesson, course_of, has_pairs
 from widemargin.training.compaction.regression import Bench, Design, Fit
-from widemargin.training.compaction.samples import Sample, is_among, stacked
+from widemargin.training.compaction.samples import Sample, found_among, stacked
 
 _SHARED_VECTORS = 32
 """With pairs of classes, later vectors feed only their own class's pairs, or prediction would slow with each pair."""
-_CANDIDATES_PER_CHOICE = 3
-_FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 48, 1 << 25
-_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 20, 4, 1e11
-_FIRST_MOVE = 0.03
+_MOST_VECTORS_FOR_ONE_OUTPUT = 4096
+_CANDIDATES_PER_CHOICE, _FEWEST_REJECTED, _MOST_REJECTED = 3, 64, 768
+_FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 96, 1 << 25
+_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 40, 4, 1e11
+_FIRST_MOVE = 0.01
 _SCORE_TOLERANCE = 1e-3
 
 
@@ -35,12 +36,19 @@ class Student:
         self.teacher, self._threads, self._random = teacher, threads, np.random.default_rng(0)
         vectors = teacher.expansion.vectors
         if held_out is not None:
-            vectors = vectors[np.setdiff1d(np.arange(vectors.shape[0]), is_among(vectors, held_out.features))]
+            allowed = np.setdiff1d(np.arange(vectors.shape[0]), found_among(vectors, held_out.features))
+            vectors = vectors[allowed] if len(allowed) else sample.features[: vectors.shape[0]]
         self._course = course_of(teacher, vectors, sample, self._random, threads)
         self._bench = Bench(teacher.expansion.kernel, self._course.features, threads)
         self._unused = np.arange(vectors.shape[0])
         self._vectors: Matrix = self._course.features[:0].astype(np.float64)
         self._owners = np.zeros(0, np.int64)
+        self._fits: list[tuple[Indexes, Fit, Doubles]] = []
+        """For each lesson: its vectors, their fit, and the outputs at all its rows."""
+        self._interests = [np.ones(len(lesson.rows)) for lesson in self._course.lessons]
+        self._need = np.ones(vectors.shape[0])
+        self._dilution = len(teacher.classes) // 2 if has_pairs(teacher) else 1
+        """How many vectors there are for each that feeds a given output."""
 
     @property
     def size(self) -> int:
@@ -48,21 +56,29 @@ class Student:
 
     @property
     def largest_size(self) -> int:
-        return self.size + len(self._unused)
+        return min(self.size + len(self._unused), _MOST_VECTORS_FOR_ONE_OUTPUT * self._dilution)
 
     def taught_by(self, teacher: Model, sample: Sample) -> "Student":
         """A student of another teacher, that starts from this one's vectors."""
         other = Student(teacher, sample, None, self._threads)
         other._vectors, other._owners = stacked(other._vectors, self._vectors), self._owners
-        other._unused = np.setdiff1d(other._unused, is_among(teacher.expansion.vectors, self._vectors))
+        other._unused = np.setdiff1d(other._unused, found_among(teacher.expansion.vectors, self._vectors))
         return other
 
-    def grow(self, size: int) -> None:
-        """Add the best of a random few of the teacher's vectors."""
+    def advance(self, size: int) -> None:
+        """Grow to `size` vectors, or as near as the teacher allows."""
+        self._grow(size)
+        self._move()
+        self._refit()
+
+    def _grow(self, size: int) -> None:
+        """Add the best of a few of the teacher's vectors, drawn mostly from where the student errs."""
         count = min(size, self.largest_size) - self.size
         if count <= 0:
             return
-        pool = self._random.permutation(self._unused)[: 64 + _CANDIDATES_PER_CHOICE * count]
+        rejected = min(_FEWEST_REJECTED + (_CANDIDATES_PER_CHOICE - 1) * count, _MOST_REJECTED * self._dilution)
+        priority = self._need[self._unused] / self._random.exponential(size=len(self._unused))
+        pool = self._unused[np.argsort(-priority)[: count + rejected]]
         pool_owners = self._course.owners[pool] if size > _SHARED_VECTORS else np.full(len(pool), SHARED)
         vectors, owners = stacked(self._vectors, self._course.features[pool]), np.append(self._owners, pool_owners)
         prepared = self._bench.prepared(vectors)
@@ -83,7 +99,7 @@ class Student:
             np.setdiff1d(self._unused, pool[chosen]),
         )
 
-    def move(self) -> None:
+    def _move(self) -> None:
         """L-BFGS on the vectors' positions, with the coefficients solved for at each step (variable projection)."""
         parts, kernel = self._parts(self._owners), self._bench.kernel
         moves = self._affordable_moves(parts)
@@ -109,41 +125,53 @@ class Student:
         steps = minimize(objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x
         self._vectors = stacked(self._vectors[:0], start + unit * steps.reshape(start.shape))
 
+    def _refit(self) -> None:
+        """Solve for the coefficients, and note where errors remain, so that the next samples dwell there."""
+        lessons, prepared = self._course.lessons, self._bench.prepared(self._vectors)
+        parts = self._parts(self._owners, 2)
+
+        def solve(number: int) -> tuple[Indexes, Fit, Doubles]:
+            lesson, members = parts[number]
+            fit = Design(self._bench, lesson, prepared, members).fit()
+            return members, fit, self._bench.outputs(lessons[number].rows, prepared, members, fit)
+
+        self._fits = parallel_map(solve, range(len(lessons)), self._threads)
+        self._interests, errors_by_row = [], np.zeros(self._course.features.shape[0])
+        for lesson, (_, _, outputs) in zip(lessons, self._fits, strict=True):
+            squares = np.square(outputs - lesson.targets).sum(axis=1)
+            self._interests.append(np.sqrt(1 + squares / (np.average(squares, weights=lesson.weight) + 1e-200)))
+            errors_by_row[lesson.rows] += lesson.weight * squares
+        errors = errors_by_row[: len(self._need)]
+        self._need = errors + 0.1 * errors.mean()
+
     def model(self) -> Model:
         """The teacher, with these vectors in place of its own."""
-        teacher, decision = self.teacher.expansion, self.teacher.decision
-        prepared, parts = self._bench.prepared(self._vectors), self._parts(self._owners, 2)
-        intercepts, sigmoids = teacher.intercepts.copy(), np.array([decision.slopes, decision.offsets])
-
-        def solve(part: tuple[Lesson, Indexes]) -> Doubles:
-            lesson, members = part
-            design = Design(self._bench, lesson, prepared, members)
-            fit = design.fit()
+        teacher, decision, lessons = self.teacher.expansion, self.teacher.decision, self._course.lessons
+        intercepts, slopes, offsets = teacher.intercepts.copy(), list(decision.slopes), list(decision.offsets)
+        entries = []
+        for lesson, (members, fit, outputs) in zip(lessons, self._fits, strict=True):
             intercepts[lesson.outputs] = fit.intercepts
-            if decision.slopes:
-                for output, old, new in zip(lesson.outputs, lesson.targets.T, design.outputs(fit).T, strict=True):
-                    shares = expit(sigmoids[0, output] * old + sigmoids[1, output])
-                    sigmoids[:, output] = _matching_sigmoid(new, shares, lesson.weight / lesson.emphasis)
-            return fit.coefficients.ravel()
-
-        values = np.concatenate(parallel_map(solve, parts, self._threads))
-        outputs = np.concatenate([np.tile(lesson.outputs, len(members)) for lesson, members in parts])
-        columns = np.concatenate([np.repeat(members, len(lesson.outputs)) for lesson, members in parts])
-        coefficients = csr_array((values, (outputs, columns)), (len(intercepts), self.size))
+            entries.append([array.ravel() for array in (fit.coefficients, *np.meshgrid(lesson.outputs, members))])
+            if slopes:
+                (output,), weight = lesson.outputs, lesson.weight / lesson.emphasis
+                shares = expit(slopes[output] * lesson.targets[:, 0] + offsets[output])
+                slopes[output], offsets[output] = _matching_sigmoid(outputs[:, 0], shares, weight)
+        values, *places = map(np.concatenate, zip(*entries, strict=True))
+        coefficients = csr_array((values, places), (len(intercepts), self.size))
         exact = Expansion(teacher.kernel, as_matrix(self._vectors), coefficients, intercepts)
-        spread = min(1.0, max(float(lesson.targets.std()) for lesson, _ in parts))
+        spread = min(1.0, max(float(lesson.targets.std()) for lesson in lessons))
         expansion = smallest_expansion(exact, np.zeros(teacher.width), _SCORE_TOLERANCE * spread, self._threads)
-        decision = changed(decision, slopes=tuple(sigmoids[0].tolist()), offsets=tuple(sigmoids[1].tolist()))
+        decision = changed(decision, slopes=tuple(slopes), offsets=tuple(offsets))
         return replace(self.teacher, expansion=expansion, decision=decision)
 
     def _parts(self, owners: Indexes, thoroughness: float = 1) -> list[tuple[Lesson, Indexes]]:
         """Each lesson, cut down to a fresh sample of its rows, with the vectors that may feed it."""
         lessons, parts = self._course.lessons, []
-        for lesson in lessons:
+        for lesson, interest in zip(lessons, self._interests, strict=True):
             members = np.flatnonzero(np.isin(owners, lesson.owners))
             wanted = thoroughness * (_FEWEST_ROWS / math.sqrt(len(lessons)) + _ROWS_PER_VECTOR * len(members))
             count = min(wanted, max(_MOST_KERNEL_VALUES / (1 + len(members)), 4 * len(members)))
-            parts.append((lesson.drawn(int(count), self._random), members))
+            parts.append((lesson.drawn(int(count), interest, self._random), members))
         return parts
 
     def _affordable_moves(self, parts: list[tuple[Lesson, Indexes]]) -> int:

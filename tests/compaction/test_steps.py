@@ -1,0 +1,62 @@
+"""The least-squares fit, its gradient and the greedy choice, against plain NumPy and scikit-learn's kernels."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from widemargin.kernels.functions import Kernel
+from widemargin.training.compaction.choosing import Remainder, choose
+from widemargin.training.compaction.lessons import SHARED, Lesson
+from widemargin.training.compaction.regression import Bench, Design
+
+RANDOM = np.random.default_rng(0)
+ROWS, VECTORS = RANDOM.normal(size=(200, 4)), RANDOM.normal(size=(12, 4))
+LESSON = Lesson(
+    np.arange(2), (SHARED,), np.arange(200), np.sin(ROWS[:, :2] * 2), RANDOM.uniform(0.1, 2, 200), np.ones(200)
+)
+KERNELS = [Kernel("rbf", 0.3), Kernel("poly", 0.3, 3, 1.0), Kernel("sigmoid", 0.6, coef0=0.2)]
+
+
+def least_error(kernel, vectors):
+    parameters = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
+    values = pairwise_kernels(ROWS, vectors, kernel.name, filter_params=True, **parameters)
+    root = np.sqrt(LESSON.weight)[:, None]
+    return np.linalg.lstsq(np.column_stack([values, np.ones(200)]) * root, LESSON.targets * root)[1].sum()
+
+
+def design(kernel, container=np.asarray):
+    bench = Bench(kernel, container(ROWS), 1)
+    return Design(bench, LESSON, bench.prepared(VECTORS), np.arange(len(VECTORS)))
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_the_fit_and_its_gradient(kernel, container, monkeypatch):
+    monkeypatch.setattr("widemargin.training.compaction.regression._RIDGE", 1e-14)
+    problem = design(kernel, container)
+    fit = problem.fit()
+    outputs = problem.bench.outputs(LESSON.rows, problem.vectors, problem.members, fit)
+    assert fit.error == pytest.approx(least_error(kernel, VECTORS), rel=1e-4)
+    assert LESSON.weight @ np.square(outputs - LESSON.targets).sum(axis=1) == pytest.approx(fit.error, 1e-4)
+    step = 1e-5 * np.random.default_rng(1).normal(size=VECTORS.shape)
+    rise = (least_error(kernel, VECTORS + step) - least_error(kernel, VECTORS - step)) / 2
+    assert (problem.gradient(fit, VECTORS) * step).sum() == pytest.approx(rise, rel=1e-4)
+
+
+def test_each_choice_is_the_best_that_refitting_every_candidate_finds():
+    kernel, taken = KERNELS[0], [0, 1, 2]
+    for _ in range(5):
+        rest = [vector for vector in range(12) if vector not in taken]
+        taken.append(min(rest, key=lambda vector: least_error(kernel, VECTORS[[*taken, vector]])))
+    chosen = choose([Remainder(design(kernel).moments(), np.arange(9))], 9, 5)
+    assert (3 + chosen).tolist() == taken[3:]
+
+
+def test_a_priority_sample_keeps_weighted_sums():
+    random = np.random.default_rng(0)
+    sums = [
+        (drawn := LESSON.drawn(40, 1 + ROWS[:, 0] ** 2, random)).weight @ np.abs(drawn.targets[:, 0])
+        for _ in range(2000)
+    ]
+    assert np.mean(sums) == pytest.approx(LESSON.weight @ np.abs(LESSON.targets[:, 0]), rel=0.02)
