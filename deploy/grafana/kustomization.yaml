@@ -1,0 +1,9 @@
+# The dashboard as a ConfigMap, with the label that Grafana's dashboard sidecar looks for.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+configMapGenerator:
+  - name: widemargin-dashboard
+    files: [dashboards/widemargin.json]
+    options:
+      disableNameSuffixHash: true
+      labels: {grafana_dashboard: "1"}
