@@ -52,6 +52,7 @@ def test_each_row_gets_the_librarys_answers_across_batches(write, model, predict
         ("length,mass,site\n", 0),
         ("5,1000,north\n", 1),
         ("5,1000,north,plum\n", 1),
+        (",,\n5,1000,north\n", 2),
         (",,north\n5,1000,north\n", 2),
         ("length,mass,site\n,,\n5,1000,mars\nNA,NA,NA\n", 3),
         ("length,mass,site,kind\n5,1000,north,\n5,1000,north,quince\n", 2),

@@ -30,6 +30,7 @@ def with_target(labels):
         ("basket", lambda n: n + 1, "dropped", "numbers the rows"),
         ("code", lambda n: f"F-{n}", "dropped", "id"),
         ("picked", lambda n: f"2024-05-{n % 9 + 1:02}", "dropped", "dates"),
+        ("pick_date", lambda n: 45400 + n % 9, "dropped", "dates"),
         ("remark", lambda n: f"a bruise on side {n}" if n < 5 else "", "dropped", "free text"),
         ("farm", lambda n: "Hill", "dropped", "constant"),
         ("year", lambda n: 2024, "dropped", "constant"),

@@ -225,6 +225,11 @@ def test_a_header_is_told_from_a_first_row(write, text, names):
     assert prepared(write(text)).schema.file_columns == names
 
 
+def test_a_stray_word_in_the_first_row_does_not_make_it_a_header(write):
+    with pytest.raises(InputError, match=r"line 1, column '1': 'oops'.*--header"):
+        prepared(write("oops,2,a\n1.5,3,b\n2.5,4,a\n"))
+
+
 def test_the_options_settle_the_header_and_the_delimiter(write):
     assert len(prepared(write("a,b\nc,d\ne,f\n"), header=False)) == 3
     assert prepared(write("400,410,0\n1,2,0\n3,5,1\n"), header=True).schema.names == ("400", "410")

@@ -38,8 +38,8 @@ def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool)
 
     Labels are numbers where those print as they were written. Others, such as 007, stay text if `keep_text`.
     """
-    words, codes = table.spellings(column)
-    word_values = values[np.unique(codes, return_index=True)[1]].tolist()
+    words, codes = spellings = table.spellings(column)
+    word_values = values[spellings.first_rows].tolist()
     exact = [int(w) if w.isdecimal() and len(w) < 40 else v for w, v in zip(words, word_values, strict=True)]
     spelling: dict[float, str] = {}
     for _, word, number in sorted(zip((-np.bincount(codes)).tolist(), words, exact, strict=True)):
@@ -89,13 +89,12 @@ class Matched(NamedTuple):
 def match_classes(table: Table, column: int, classes: Sequence[Label]) -> Matched:
     """A label matches as written, as the same number, or in another letter case or with a full stop after it."""
     vocabulary = Vocabulary(list(map(str, classes)))
-    words, codes = table.spellings(column)
-    values = table.numbers(column).values[np.unique(codes, return_index=True)[1]]
+    words, codes = spellings = table.spellings(column)
+    values = table.numbers(column).values[spellings.first_rows]
     places, read = [], []
     for word, value in zip(words, values, strict=True):
         is_word = math.isnan(value)
-        places.append(int(vocabulary.position(word if is_word or abs(value) >= 2**53 else number_text(value))))
-        places[-1] = int(vocabulary.exact.get(word, places[-1]))
+        places.append(int(vocabulary.position(word if is_word or word in vocabulary.exact else number_text(value))))
         read.append(vocabulary.words[places[-1]] if is_word and places[-1] != UNSEEN else word)
     positions = np.array(places, np.int64)[codes]
     unseen = dict(Counter(words[code] for code in codes[positions < 0]).most_common())

@@ -63,12 +63,13 @@ class Surveyor:
 
     def _is_alone(self, row: Row, body: Sequence[Row]) -> bool:
         """Whether a row has nothing but a word above a column of numbers."""
-        return _used_length(row) <= 1 and not any(self._is_word(other[0]) for other in body)
+        return _used_length(row) == 1 and not any(self._is_word(other[0]) for other in body)
 
     def _has_model_names(self, row: Row) -> bool:
         header = Header(row)
         found = [name for name in self._names if name in header]
-        return len([name for name in found if not readings(name)]) > len(self._names) / 2 or found == self._names != []
+        has_all = 0 < len(found) == len(self._names)
+        return has_all or sum(not readings(name) for name in found) > len(self._names) / 2
 
     def _is_header(self, first: Row, body: Sequence[Row]) -> bool:
         if self._has_model_names(first):
@@ -84,11 +85,11 @@ class Surveyor:
         numbers = [min(found.values()) for top in above_numbers if (found := readings(top))]
         if not (words or numbers):
             return sum(top not in cells and self._is_word(top) for top, cells in columns) > 0.8 * len(columns)
-        if words >= len(numbers):
+        if words > len(numbers):
             return True
         # Rising numbers may be names too: years, wavelengths, or the 0, 1, 2, … that pandas writes.
         has_name = words > 0 or any(self._is_word(top) and _stands_out(top, cells) for top, cells in columns)
-        if numbers == list(range(len(numbers))) and len(numbers) >= 2 and "0" in first:
+        if numbers == list(range(len(numbers))) and len(numbers) + words >= 2 and "0" in first:
             is_unlike = len(body) >= 10 and not any(row[list(first).index("0")].isdecimal() for row in body)
             return has_name or is_unlike or not first[0] or len(numbers) >= 8
         return has_name and len(numbers) >= 8 and all(a < b for a, b in pairwise(numbers))

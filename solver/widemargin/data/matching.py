@@ -88,10 +88,10 @@ class Matching:
 
 
 def _category_positions(table: Table, column: int, reader: CellReader) -> Doubles:
-    words, codes = table.spellings(column)
+    words, codes = spellings = table.spellings(column)
     if reader.vocabulary and all(spelled_number(word) is not None for word in reader.vocabulary.words):
         # Numeric categories are compared as numbers, read with this file's decimal mark.
-        values = table.numbers(column).values[np.unique(codes, return_index=True)[1]]
+        values = table.numbers(column).values[spellings.first_rows]
         exact = reader.vocabulary.exact
         words = [w if math.isnan(v) or w in exact else number_text(v) for w, v in zip(words, values, strict=True)]
     return np.array([reader.read(word, typed=False) for word in words])[codes]

@@ -62,6 +62,11 @@ class Spellings(NamedTuple):
     """The distinct cells, without surrounding spaces, in order of appearance."""
     codes: Indexes
 
+    @property
+    def first_rows(self) -> Indexes:
+        """Where each word first appears."""
+        return np.unique(self.codes, return_index=True)[1]
+
 
 @dataclass(frozen=True, eq=False)
 class Table:

@@ -16,9 +16,10 @@ from widemargin.model.spelling import number_text
 
 MOST_CATEGORIES = 1000
 _FEW_VALUES = 20
+_EARLIEST_DATE_NUMBER = 20_000  # 1954 to a spreadsheet. Epoch times and YYYYMMDD are larger still.
 _ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|identifier)|id .*|(row|record|sample|case|serial|account|customer|patient|order|invoice|ticket"
-    r"|phone|subject) ?(id|number|num|no|nr|name)"
+    r"(.* )?(id|uuid|guid|identifier)|id .*|(row|record|sample|case|serial|account|customer|patient|order|invoice"
+    r"|ticket|phone|subject) ?(id|number|num|no|nr|name)"
 )
 _COUNTER_NAME = re.compile(r"idx|index|#|(s|sl|sr)? ?no|nr|row|rownames")  # NO may also be nitric oxide.
 _STEP_NAME = re.compile(r"(.* )?(x\d*|t|n|time|step|second|minute|hour|day|week|month|year|age|period|epoch|rank)s?")
@@ -60,8 +61,8 @@ def interpret(table: Table, column: int, *, categorical: bool = False, keep: boo
 
 
 def _categories(table: Table, column: int, numbers: Numbers) -> Feature:
-    words, codes = table.spellings(column)
-    firsts = np.unique(codes, return_index=True)[1]
+    words, codes = spellings = table.spellings(column)
+    firsts = spellings.first_rows
     values = numbers.values[firsts]
     if numbers.is_word.any():
         merged = merged_spellings(words, codes)
@@ -94,6 +95,8 @@ def _numeric_objection(name: str, column: int, values: Doubles, column_count: in
     if present.min() == present.max():
         return "it is constant"
     words = _words_of_name(name)
+    if "date" in words.split() and present.min() >= _EARLIEST_DATE_NUMBER:
+        return "it holds dates"
     is_id = _ID_NAME.fullmatch(words)
     is_named = is_id or _COUNTER_NAME.fullmatch(words)
     # A first column that numbers the rows is an id by any name, unless it is time or there is little else to use.
