@@ -103,7 +103,7 @@ class Inputs:
             if hasattr(rows, "columns"):
                 return self.from_raw(self._reader.frame(rows), tally)
             if issparse(rows) and rows.ndim == 2:
-                return self._from_sparse(rows, tally, False)
+                return self._from_sparse(as_matrix(rows), tally, False)
             rows = np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got shape {list(rows.shape)}")
@@ -129,7 +129,7 @@ class Inputs:
         return self.from_raw(self._reader.columns(chosen, typed=True), tally)
 
     def from_raw(self, raw: Matrix, tally: Tally | None = None) -> Matrix:
-        """Float64 rows that hold each category as its position, and NaN where missing. A dense `raw` is overwritten."""
+        """A float64 `Matrix` with each category as its position, and NaN where missing. A dense one is overwritten."""
         return (self._from_dense if is_dense(raw) else self._from_sparse)(raw, tally, True)
 
     def example_row(self) -> list[float] | dict[str, Any]:
@@ -181,7 +181,7 @@ class Inputs:
 
     def _from_sparse(self, raw: Matrix, tally: Tally | None, nan_is_missing: bool) -> Matrix:
         """Columns past the training width pass through unscaled, and count as distance from every vector."""
-        schema, (count, width), raw = self.schema, raw.shape, as_matrix(raw)
+        schema, (count, width) = self.schema, raw.shape
         if width != schema.width and schema.source != "sparse":
             raise InputError(f"expected rows of {schema.width} values, but got shape {list(raw.shape)}")
         if width < schema.width:
@@ -197,7 +197,7 @@ class Inputs:
         if tally is not None and self.low is not None and self.high is not None:
             outside = (raw.data < self.low.take(raw.indices, mode="clip")) | (raw.indices >= schema.width)
             outside |= raw.data > self.high.take(raw.indices, mode="clip")
-            tally.out_of_range += len(np.unique(raw.indptr.searchsorted(outside.nonzero()[0], "right")))
+            tally.out_of_range += len(set(raw.indptr.searchsorted(outside.nonzero()[0], "right").tolist()))
         return raw if self.scale is None else self._scale_sparse(raw, self.scale)
 
     def _scale_sparse(self, raw: Matrix, scale: Doubles) -> Matrix:

@@ -136,8 +136,9 @@ class RawReader:
                 entries = dict(enumerate(self._positional(number, row)))
             for position, value in sorted(entries.items()):
                 is_plain = type(value) is float or (type(value) is int and abs(value) < 2**63)
-                positions.append(position)
-                values.append(value if is_plain else self._cell(number, position, value, typed))
+                if value := value if is_plain else self._cell(number, position, value, typed):
+                    positions.append(position)
+                    values.append(value)
             starts.append(len(values))
         width = max(self._schema.width, 1 + max(positions, default=0))
         return csr_array((np.array(values, np.float64), np.array(positions, np.int64), starts), (len(rows), width))
