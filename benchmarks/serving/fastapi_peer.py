@@ -24,5 +24,5 @@ class Response(BaseModel):
 @app.post("/v1/models/{name}:predict")
 async def predict(name: str, request: Request) -> Response:
     """Asynchronous, which spares it FastAPI's hop to a thread."""
-    (labels,) = sessions[name].run(["label"], {"X": np.array(request.instances, np.float32)})
+    labels, _ = sessions[name].run(None, {"X": np.array(request.instances, np.float32)})
     return Response(predictions=labels.tolist())

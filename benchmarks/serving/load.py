@@ -88,13 +88,13 @@ def running(command: Sequence[object], port: int, first: Call, folder: Path) -> 
             _pinned(SERVER_CORE, command), cwd=folder, env=environment, stdout=stream, stderr=stream
         )
         try:
-            while True:
-                if process.poll() is not None or time.perf_counter() - started > _START_SECONDS:
+            status = None
+            while status != 200:
+                time.sleep(0.02)
+                if status == 500 or process.poll() is not None or time.perf_counter() - started > _START_SECONDS:
                     raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
                 with suppress(httpx.TransportError):
-                    if client.post(url + first.path, content=first.body, headers=first.headers).is_success:
-                        break
-                time.sleep(0.02)
+                    status = client.post(url + first.path, content=first.body, headers=first.headers).status_code
             yield Running(process, url, time.perf_counter() - started)
         finally:
             process.terminate()

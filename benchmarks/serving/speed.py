@@ -60,7 +60,8 @@ def publish(name: str, split: Split, parameters: dict[str, Any], folder: Path) -
     rows, target = split.train_rows, split.train_target.astype(np.int64)
     widemargin.SVC(**parameters).fit(rows, target).save(folder / f"{name}.wm")
     fitted = sklearn.svm.SVC(**parameters, cache_size=2000).fit(rows, target)
-    (folder / f"{name}.onnx").write_bytes(to_onnx(fitted, rows[:1].astype(np.float32)).SerializeToString())
+    graph = to_onnx(fitted, rows[:1].astype(np.float32), options={"zipmap": False})
+    (folder / f"{name}.onnx").write_bytes(graph.SerializeToString())
     (folder / name).mkdir()
     joblib.dump(fitted, folder / name / "model.joblib")
     settings = {"name": name, "implementation": "mlserver_sklearn.SKLearnModel"}

@@ -1,7 +1,6 @@
 """The one path from a decoded request to its answer, whatever the protocol."""
 
 import asyncio
-from collections.abc import Hashable
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,9 +54,10 @@ class Predictor:
         inputs = self.model.inputs
         if inputs.shift is not None and inputs.scaled is None:  # Shifting makes even an empty sparse row dense.
             self._max_rows = min(self._max_rows, 1 + _MOST_DENSE_VALUES // inputs.schema.width)
-        self._scores_per_row, self._class_count = np.size(version.sample.scores), len(self.model.decision.classes)
+        self._scores_per_row = np.asarray(version.sample.scores).size
+        self._class_count = len(self.model.decision.classes)
         self._seconds_per_row = self.model.expansion.seconds_per_row + _SECONDS_PER_OUTPUT
-        self._waiting: dict[Hashable, list[tuple[Query, asyncio.Future[Answer]]]] = {}
+        self._waiting: dict[object, list[tuple[Query, asyncio.Future[Answer]]]] = {}
 
     def admit(self, query: Query) -> float:
         """The query's estimated seconds. Raises if it is empty or past a limit."""
@@ -101,7 +101,7 @@ class Predictor:
         if not self._waiting:
             loop.call_soon(self._answer_waiting)
         if isinstance(rows, list):
-            layout: Hashable = type(rows[0])
+            layout: object = type(rows[0])
         else:
             layout = id(query) if isinstance(rows, dict) else (rows.dtype, rows.shape[1:])
         future: asyncio.Future[Answer] = loop.create_future()

@@ -16,7 +16,7 @@ from widemargin_service.http import documents
 from widemargin_service.metrics.ledger import Page
 from widemargin_service.models.registry import Registry
 from widemargin_service.settings import Settings
-from widemargin_service.supervisor import Supervisor
+from widemargin_service.supervisor import Supervisor, stop_on_signals
 from widemargin_service.worker import BACKLOG, Worker
 
 _MOST_WORKERS_WITH_NO_LIMIT = 4
@@ -39,15 +39,14 @@ def run(paths: Sequence[Path], host: str, port: int, workers: int | None, settin
     registry = Registry([Path(path).absolute() for path in paths], settings.keep_versions, pages[0])
     documents.warm_up()
     context = Context(settings, registry, pages, pages[0], threads=max(1, permitted_cores() // workers))
+    server = Worker(context) if workers == 1 else Supervisor(context)
+    stop_on_signals(server)
     gc.freeze()  # Full collections would walk all of Numba's objects: a stall, and after a fork a copy of them.
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         logs.log(logging.INFO, "listening", url=url, workers=workers, models=list(registry.models))
-        if workers == 1:
-            Worker(context).serve_until_stopped(listener)
-        else:
-            Supervisor(context, listener).serve_until_stopped()
+        server.serve_until_stopped(listener)
     logs.log(logging.INFO, "stopped")
 
 

@@ -120,7 +120,7 @@ class Worker(uvicorn.Server):
 
     async def _stop_listening(self, listener: socket.socket) -> None:
         """Closing a listener resets the connections that the kernel has accepted for it, so those are taken first."""
-        queued = []
+        queued: list[socket.socket] = []
         with listener.dup() as last:
             last.setblocking(False)
             for server in self.servers:

@@ -121,6 +121,7 @@ def test_bad_framing_is_explained(server):
 def test_metadata_and_health(server):
     assert server.get("/v2").json()["extensions"] == ["binary_tensor_data"]
     assert server.get("/v2/health/live").json() == {"live": True}
+    assert server.client.head("/v2/health/ready").status_code == 200
     assert server.get("/v2/health/ready").json() == {"ready": True}
     assert server.get("/v2/models/iris/versions/1/ready").json() == {"name": "iris", "ready": True}
     assert "loaded versions are 1" in error_of(server.get("/v2/models/iris/versions/2/ready"), 404)

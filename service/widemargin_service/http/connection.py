@@ -68,7 +68,7 @@ class Connection(HttpToolsProtocol):
             if unread or self.scope is None or (has_head and cycle.response_started):
                 self.transport.abort()
             else:
-                self.scope[TIMED_OUT] = True  # type: ignore[literal-required]
+                self.scope[TIMED_OUT] = True
                 self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"the request took more than {seconds:g} s to arrive")
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:

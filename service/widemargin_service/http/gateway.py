@@ -28,8 +28,7 @@ _PREDICTION_PATH = re.compile(
     r"|/v1/models/(?P<v1>[^/]+?)(?:/versions/(?P<v1_version>[^/]+))?:predict/?"
     r"|/v2/models/(?P<v2>[^/]+)(?:/versions/(?P<v2_version>[^/]+))?/infer/?"
 )
-_SHARED_SECONDS = 5e-5
-"""A query that takes less shares its pass with others."""
+_FEW_ROWS = 16
 _DECODE_SECONDS_PER_BYTE = 5e-9
 _CONVERT_SECONDS_PER_BYTE = 1e-8
 
@@ -52,7 +51,7 @@ class Gateway:
         self._models: Mapping[str, tuple[Version, ...]] = {}
         self._predictors: dict[Version, Predictor] = {}
         self._routes: dict[str, _Route] = {}
-        """By path. Only a path that names a loaded model gets in, so callers cannot make it grow."""
+        """By path. Only a path that names a loaded version gets in, so callers cannot make it grow."""
         self.follow_registry()
 
     def follow_registry(self) -> None:
@@ -70,10 +69,11 @@ class Gateway:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if self._models is not self._registry.models:
             self.follow_registry()
-        path = scope.get("path", "")
+        path = scope["path"]
         route = self._routes.get(path)
         if route is None and not _PREDICTION_PATH.fullmatch(path):
-            await self._app(scope, receive, send)
+            # Litestar does not take HEAD for GET. uvicorn still sees HEAD in its own scope, and drops the body.
+            await self._app(scope | {"method": "GET"} if scope["method"] == "HEAD" else scope, receive, send)
             return
         started, headers, in_flight = perf_counter(), dict(scope["headers"]), self._in_flight
         in_flight[0] += 1
@@ -142,10 +142,10 @@ class Gateway:
             seconds = predictor.admit(query)
             if not isinstance(query.rows, np.ndarray):
                 seconds += len(body) * _CONVERT_SECONDS_PER_BYTE
-            if seconds <= _SHARED_SECONDS:
-                return encode(await predictor.answer_soon(query), query, version)
             if seconds <= LOOP_SECONDS:
-                return encode(predictor.answer_now(query), query, version)
+                is_few = query.row_count <= _FEW_ROWS
+                answer = await predictor.answer_soon(query) if is_few else predictor.answer_now(query)
+                return encode(answer, query, version)
             result, reply = await self._lanes.run(seconds, _run_and_encode, route, query)
             predictor.meter.record([query.row_count], *result)
             return reply

@@ -64,9 +64,10 @@ class Registry:
             if versions := self._newest_versions(name, files, problems):
                 models[name] = versions
         # Replacing a file by deleting it first must not interrupt the model, so it gets until the next look.
-        self._missing = self.models.keys() - models.keys() - self._missing
-        models |= {name: self.models[name] for name in self._missing}
-        models |= {p.model: self.models[p.model] for p in problems.values() if p.model in self.models.keys() - models}
+        gone = self.models.keys() - models.keys()
+        self._missing = gone - self._missing
+        replaced_badly = gone & {problem.model for problem in problems.values()}
+        models |= {name: self.models[name] for name in self._missing | replaced_badly}
         old_models, old_problems = self.models, self.problems
         self.problems = problems
         if models != old_models:
