@@ -29,7 +29,7 @@ def cli(capsys, tmp_path, monkeypatch):
         (tmp_path / f"{name}-test.csv").write_text("\n".join(["a,b,c,y", *lines[200:], ""]))
 
     def call(line, status=0):
-        result = Result(run(line.split() if isinstance(line, str) else line), *capsys.readouterr())
+        result = Result(run(line.split()), *capsys.readouterr())
         assert result.status == status, result.err
         return result
 

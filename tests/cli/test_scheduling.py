@@ -33,7 +33,7 @@ TRAIN = "train classes.csv --out m.wm"
         (f"{TRAIN} --gamma wide", "wide"),
         (f"{TRAIN} --epsilon 1", "--epsilon does not apply to --model svc"),
         (f"{TRAIN} --model tree", "use svc, nu-svc"),
-        (f"{TRAIN} --model nu-svc --nu 1", "infeasible"),
+        (f"{TRAIN} --model nu-svc --nu 2", "'nu'"),
         (f"{TRAIN} --model one-class --tune", "right answers"),
         (f"{TRAIN} --model ls-svm --probability", "no probabilities"),
         (f"{TRAIN} --kernel linear --C inf", "cannot be separated"),

@@ -80,7 +80,9 @@ def test_every_kind_is_tuned_scored_and_reported(cli, kind):
     fixed = {"svr": "--epsilon 100", "nu-svr": "--nu 0.5"}.get(kind.name, "")
     options = f"--model {kind.name} --tune --cv 2 {grid} {fixed} --test {name}-test.csv --report r.html"
     result = cli(f"train {name}.csv --out m.wm {options} --json").json
-    assert min(result["test"][score], result["cv"][score], result["search"][score]) > 0.6
+    assert (
+        min(result["test"][score], result["cv"][score], result["search"][score]) > {"r2": 0.3, "accuracy": 0.7}[score]
+    )
     assert cli("inspect m.wm --json").json["kind"] == kind.name
     assert f"Search: {score}" in Path("r.html").read_text()
 

@@ -1,4 +1,6 @@
+import itertools
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -88,9 +90,13 @@ def test_an_infeasible_nu_is_passed_over():
         tune(NuSVC(), X, y > np.quantile(y, 0.85), {"nu": [0.9]})
 
 
-def test_with_no_time_the_estimator_keeps_its_parameters():
-    tuned = tune(SVC(C=3), *class_data(100, 2), time_budget=-1)
-    assert (tuned.search.timed_out, tuned.search.fits, tuned.parameters, tuned.estimator.C) == (True, 0, {}, 3)
+@pytest.mark.parametrize(("budget", "fits"), [(0.5, 0), (2.5, 1)])
+def test_with_too_little_time_the_estimator_keeps_its_parameters(monkeypatch, budget, fits):
+    clock = SimpleNamespace(time=itertools.count().__next__)  # Each look at the clock takes a second.
+    for module in ("race", "task"):
+        monkeypatch.setattr(f"widemargin.training.tuning.{module}.time", clock)
+    tuned = tune(SVC(C=3), *class_data(100, 2), time_budget=budget)
+    assert (tuned.search.timed_out, tuned.search.fits, tuned.parameters, tuned.estimator.C) == (True, fits, {}, 3)
 
 
 def test_time_that_runs_out_between_folds_keeps_the_finished_ones(monkeypatch):

@@ -105,7 +105,7 @@ class Job:
         self.listener.stage(f"Searching {grid.size:,} candidates for the best {plan.score.name}", len(folds))
         search = Race(estimator, grid, plan.score, plan.time_budget).run(folds, self.listener.progress)
         if search.best is None:
-            self.listener.note("the time budget ran out before any candidate was scored, so the defaults are used")
+            self.listener.note("the time budget ran out too early for the search to help, so the defaults are used")
         else:
             self.parameters = self.parameters | search.best.parameters
             if search.timed_out:

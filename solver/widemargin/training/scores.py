@@ -72,7 +72,7 @@ def _hits(observed: Observed) -> Doubles:
 
 
 def _class_shares(labels: Indexes, weight: Doubles, size: int = 0) -> Doubles:
-    return np.bincount(labels, weight / weight.sum(), size).astype(np.float64, copy=False)
+    return np.bincount(labels, weight, size) / float(weight.sum())
 
 
 def _balanced(merits: Doubles, observed: Observed) -> Doubles:

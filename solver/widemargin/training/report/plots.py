@@ -132,10 +132,10 @@ def boundary(model: Model, rows: Rows, vectors: Doubles, axes: Axes) -> None:
         levels = {0: "solid"} if model.decision.task == "novelty" else {-1: "dashed", 0: "solid", 1: "dashed"}
         scores, styles = answer.scores.reshape(x.shape), list(levels.values())
         axes.contour(x, y, scores, list(levels), colors="black", linewidths=0.8, linestyles=styles)
-    shades = rows.target % 10 if count else rows.target
-    dots = axes.scatter(*raw(points), s=10, c=shades, linewidths=0, rasterized=True, **colours)
-    rings = raw(vectors[sample(len(vectors))])
-    axes.scatter(*rings, s=36, c="none", edgecolors="black", linewidths=0.5, rasterized=True)
+    (across, up), shades = raw(points), rows.target % 10 if count else rows.target
+    dots = axes.scatter(across, up, s=10, c=shades, linewidths=0, rasterized=True, **colours)
+    across, up = raw(vectors[sample(len(vectors))])
+    axes.scatter(across, up, s=36, c="none", edgecolors="black", linewidths=0.5, rasterized=True)
     axes.set(xlabel=printable(inputs.schema.name(0))[:60], ylabel=printable(inputs.schema.name(1))[:50])
     if not count:
         axes.figure.colorbar(dots)

@@ -74,6 +74,7 @@ class Grid:
         """From the strongest regularisation to the weakest."""
         if name in _FALLS_TO_WEAKEN:
             self.steps.reverse()
+        self.usual_step = (_nearest([step[name] for step in self.steps], typical[name]) if along else 0) or 0
         self._sheets = [
             _Sheet(axes, tuple(_nearest(listed, typical[name]) for name, listed in axes.items())) for axes in sheets
         ]
@@ -125,5 +126,6 @@ def _nearest(listed: Sequence[Any], typical: Any) -> int | None:
     if not _is_ordered([*listed, typical]):
         return None
     values = np.array(listed, np.float64)
-    distances = np.log(values / typical) if min(values[0], typical) > 0 else values - typical
+    with np.errstate(all="ignore"):  # C may be infinite.
+        distances = np.log(values / typical) if min(values.min(), typical) > 0 else values - typical
     return int(np.abs(distances).argmin())

@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
 
 class Search(NamedTuple):
     best: Candidate | None
-    """None if the time ran out before any fit had ended."""
+    """None if the time ran out before the search reached the estimator's own parameters."""
     candidates: list[Candidate]
     score: str
     grid_size: int
@@ -65,7 +65,7 @@ class Race:
         self._estimator, self._grid, self._score = estimator, grid, score
         self._deadline = math.inf if time_budget is None else time.time() + time_budget
         self._runners: dict[_Key, _Runner] = {}
-        self._failure = "the grid is empty"
+        self._failure = ""
 
     def run(self, folds: Folds, on_progress: Callable[[int, str], None] | None = None) -> Search:
         """`on_progress` is told how many folds are done, and how the race stands."""
@@ -159,7 +159,8 @@ class Race:
     def _result(self, contenders: Iterable[_Key]) -> Search:
         runners, fits = self._runners, sum(len(runner.means) for runner in self._runners.values())
         tied = self._contenders(list(contenders), 1)
-        if not tied:
+        # Lines begin with the strongest regularisation, so a search cut that short would do worse than no search.
+        if not tied or (self._is_late and all(step < self._grid.usual_step for _, step in runners)):
             return Search(None, [], self._score.name, self._grid.size, fits, timed_out=True)
         best = min(tied, key=lambda key: (sum(runners[key].vectors), -runners[key].mean, key))
         winner = runners[best]

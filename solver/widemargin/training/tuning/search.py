@@ -27,7 +27,7 @@ class Tuned(NamedTuple):
     estimator: Any
     """A copy of the estimator or pipeline, fitted on every row with the best parameters."""
     parameters: dict[str, Any]
-    """Empty if the time ran out before any fit had ended."""
+    """Empty if the time ran out before the search reached the estimator's own."""
     search: Search
 
 

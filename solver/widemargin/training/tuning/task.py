@@ -22,9 +22,8 @@ TIE = 0.05
 """Scores closer than this many standard errors are equal."""
 _ROUGH_TOLERANCE = 0.01
 """Of the margin, or of the target's spread. Ranking candidates needs far less precision than the final fit."""
-_PATIENCE = 2
-_ROWS_TO_JUDGE = 300
-"""With fewer rows held out, a score that has stopped rising says too little."""
+_PATIENCE = {2000: 2, 300: 3}
+"""With this many rows held out, a line ends after this many steps with no gain. Fewer rows say too little."""
 
 
 class Task(NamedTuple):
@@ -83,11 +82,13 @@ def run_task(fold: Fold, task: Task) -> list[Trial | str]:
 
 
 def _is_spent(task: Task, means: list[float], merits: NDArray[np.float32], steps_left: int) -> bool:
-    if task.to_beat is None or len(merits) < _ROWS_TO_JUDGE or len(means) <= _PATIENCE:
+    patience = next((steps for rows, steps in _PATIENCE.items() if len(merits) >= rows), len(means))
+    if task.to_beat is None or len(means) <= patience:
         return False
-    before, gain = np.diff(means[-3:])
-    has_peaked = max(means[-_PATIENCE:]) <= max(means[:-_PATIENCE]) + TIE * standard_error(merits)
-    return bool(has_peaked or (gain <= before and means[-1] + steps_left * max(0, before) < task.to_beat))
+    (before, gain), error = np.diff(means[-3:]), standard_error(merits)
+    has_peaked = max(means[-patience:]) <= max(means[:-patience]) + TIE * error
+    is_hopeless = gain <= before and means[-1] + steps_left * max(0, before) < task.to_beat - error
+    return bool(has_peaked or is_hopeless)
 
 
 def _models(lesson: Lesson, task: Task) -> Iterator[Model | str]:
