@@ -51,7 +51,7 @@ class _KernelClassifier(RelativeClassifier):
         require_positive_definite(self)
         fitted = self._solve_with(resolved_kernel(self, examples), examples)
         for name in ("support_", "dual_coef_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if fitted.coefficients is not None:
             present = np.flatnonzero(examples.of_row >= 0)
             first_copies = present[np.unique(examples.row[examples.of_row[present]], return_index=True)[1]]

@@ -1,6 +1,6 @@
 """The perceptron, as a baseline."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from sklearn.utils import check_random_state
@@ -23,13 +23,14 @@ _IDLE_VISITS = 1_000_000
 class Perceptron(RelativeClassifier):
     """Rosenblatt's perceptron, for each class against the rest. `separated_` says whether it ended with no mistake.
 
-    It gives up after `n_iter_no_change` passes without a new record for the fewest mistakes. By default that is ten
-    passes or a million rows, whichever is more, since small data can afford to look for a narrow margin.
+    Unless `tol` is None, it gives up after `n_iter_no_change` passes that do not cut the fewest mistakes by that share.
+    By default that is ten passes or a million rows, whichever is more: small data can afford to seek a narrow margin.
     """
 
     kind = "perceptron"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{name: rule for name, rule in RelativeClassifier._parameter_constraints.items() if name != "tol"},
+        **RelativeClassifier._parameter_constraints,
+        "tol": [Interval(Real, 0, 1, closed="left"), None],
         "fit_intercept": ["boolean"],
         "max_iter": _COUNT,
         "n_iter_no_change": [*_COUNT, None],
@@ -49,6 +50,7 @@ class Perceptron(RelativeClassifier):
         *,
         fit_intercept: bool = True,
         max_iter: int = 1000,
+        tol: float | None = 1e-3,
         n_iter_no_change: int | None = None,
         shuffle: bool = True,
         eta0: float = 1.0,
@@ -62,7 +64,8 @@ class Perceptron(RelativeClassifier):
         costs = float(self.eta0) * examples.weight * self.class_weight_[examples.target.astype(int)]
         patience = self.n_iter_no_change or max(_FEWEST_IDLE_PASSES, _IDLE_VISITS // len(costs))
         seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1)) if self.shuffle else None
-        problem, schedule = LinearProblem(examples, costs, self.fit_intercept), Schedule(self.max_iter, patience, seed)
+        schedule = Schedule(self.max_iter, self.max_iter if self.tol is None else patience, self.tol or 0.0, seed)
+        problem = LinearProblem(examples, costs, self.fit_intercept)
         fitted = perceptron(problem, len(self.classes_), schedule, thread_count(self.n_jobs))
         self._wrong_share = max(outcome.objective for outcome in fitted.outcomes)
         self.separated_ = self._wrong_share == 0

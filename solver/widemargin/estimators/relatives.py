@@ -112,7 +112,7 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         positions = self._answer(X, Wanted()).positions
-        return self.classes_[positions]  # type: ignore[no-any-return]
+        return self.classes_[positions]
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse.linalg import lsqr
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
 from sklearn.utils import check_array
@@ -18,7 +19,7 @@ from widemargin.formulations.canonical import Examples, canonical, unmerged
 from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.least_squares import LeastSquares, least_squares, ridge_problem
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, to_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.inputs import Inputs
 from widemargin.model.model import Wanted
@@ -113,11 +114,15 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Relative):  # type: ignore[m
     def _row_coefficients(
         self, examples: Examples, problem: LeastSquares, fitted: Fitted, targets: Doubles, weight: Doubles
     ) -> Doubles:
-        """weight · (y − f) / α for each of the caller's rows. With α = 0, copies share their row's coefficient."""
+        """weight · (y − f) / α for each of the caller's rows. With α = 0, any coefficients that give the model."""
         inverse = np.divide(1, problem.penalties, out=np.zeros(targets.shape[1]), where=problem.penalties > 0)
         if fitted.coefficients is None:
             scores = fitted.expansion.scores(as_matrix(self.X_fit_), thread_count(self.n_jobs))
-            return weight[:, None] * (targets - scores) * inverse
+            coefficients: Doubles = weight[:, None] * (targets - scores) * inverse
+            for output in np.flatnonzero(problem.penalties == 0):
+                weights = to_dense(fitted.expansion.linear_weights())[output]
+                coefficients[:, output] = lsqr(self.X_fit_.T, weights, atol=self.tol, btol=self.tol)[0]
+            return coefficients
         row = examples.row[examples.of_row]
         shared: Doubles = (fitted.coefficients / problem.weight[:, None])[row]
         return weight[:, None] * (shared + (targets - problem.targets[row]) * inverse)

@@ -17,6 +17,8 @@ from widemargin.model.record import Convergence
 from widemargin.optimize.design import Design
 from widemargin.optimize.outcome import Outcome
 
+_USELESS_GAP = 0.01
+
 
 class Fitted(NamedTuple):
     expansion: Expansion
@@ -34,6 +36,9 @@ def kernel_fit(
     kernel: Kernel, examples: Examples, outcomes: Sequence[Outcome], tolerance: float, threads: int
 ) -> Fitted:
     """`tolerance` is how far storing the model in float32 may move a score."""
+    if any(outcome.stop == "stalled" and not outcome.gap < _USELESS_GAP for outcome in outcomes):
+        cause = f"the {kernel.name} kernel's rounding errors swamp the regularisation"
+        raise InputError(f"{cause}; scale the features first, or regularise more")
     point = joined_point(outcomes)
     exact = Expansion(kernel, examples.matrix[examples.index], csr_array(point[:-1].T), point[-1].copy())
     expansion = smallest_expansion(exact, np.zeros(0), tolerance, threads)

@@ -53,9 +53,9 @@ class LeastSquares(NamedTuple):
 
 def ridge_problem(examples: Examples, targets: Doubles, alphas: Doubles) -> LeastSquares:
     """`targets` has a row for each example."""
-    weight = np.bincount(examples.row, examples.weight)
-    shares = (examples.weight / weight[examples.row])[:, None]
-    means = np.add.reduceat(shares * targets, np.flatnonzero(np.diff(examples.row, prepend=-1)))
+    starts = np.flatnonzero(np.diff(examples.row, prepend=-1))
+    weight = np.add.reduceat(examples.weight, starts)
+    means = np.add.reduceat((examples.weight / weight[examples.row])[:, None] * targets, starts)
     return LeastSquares(means, weight, examples.weight @ np.square(targets - means[examples.row]), alphas, bias=False)
 
 

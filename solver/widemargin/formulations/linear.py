@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.fitted import Fitted, linear_fit, positive_classes
@@ -33,7 +34,7 @@ class LinearProblem(NamedTuple):
     def design(self, threads: int) -> Design:
         return Design(self.examples.matrix, self.examples.index[self.examples.row], self.constant, threads)
 
-    def hinge(self, target: Doubles, may_fall: Doubles | bool, may_rise: Doubles | bool, epsilon: float) -> Hinge:
+    def hinge(self, target: Doubles, may_fall: ArrayLike, may_rise: ArrayLike, epsilon: float) -> Hinge:
         """The loss whose multipliers may be negative, or positive, in the given rows."""
         bound = np.full(len(target), np.inf) if self.squared else self.costs
         softness = 0.5 / self.costs if self.squared else np.zeros(len(target))

@@ -72,11 +72,13 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
     def winners(self, outputs: Doubles) -> Indexes:
         """Each row's position in `classes`. A tied vote goes to the first class, unless ties are broken by score."""
         if self.label_by == "probability":
-            return self.probabilities(outputs).argmax(axis=1)
-        if len(self.classes) > 2:
-            votes = outputs if self.per_class else tally_votes(outputs, len(self.classes), self.break_ties)
-            return votes.argmax(axis=1)
-        return (outputs[:, 0] > 0 if self.task == "novelty" else outputs[:, 0] >= 0).astype(np.int64)
+            outputs = self.probabilities(outputs)
+        elif len(self.classes) == 2:
+            return (outputs[:, 0] > 0 if self.task == "novelty" else outputs[:, 0] >= 0).astype(np.int64)
+        elif not self.per_class:
+            outputs = tally_votes(outputs, len(self.classes), self.break_ties)
+        positions: Indexes = outputs.argmax(axis=1)
+        return positions
 
     def scores(self, outputs: Doubles) -> Doubles:
         """scikit-learn's `decision_function`; for regression, the prediction."""

@@ -61,7 +61,7 @@ def objective_and_gap(
     value = loss.value(scores)
     objective = float(np.vdot(point, point)) / 2 + value
     gap = value - loss.bound(multipliers, scores) + float(np.square(point - combined).sum()) / 2
-    return objective, max(0.0, gap / objective) if objective > 0 else 0.0
+    return objective, min(1.0, max(0.0, gap / objective)) if objective > 0 else 0.0
 
 
 @helper

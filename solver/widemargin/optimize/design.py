@@ -62,8 +62,8 @@ class Design:
                 matrix = csr_array((matrix.data, columns, matrix.indptr), (len(index), len(self._used)))
             starts, columns = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
             self.rows = SparseDesign(starts, columns, read_only(matrix.data), self.constant)
-        self.matrix, self.size, self.width = matrix, len(index), matrix.shape[1] + 1
-        self.value_count = matrix.size + self.size
+        self.matrix, self.size, self.width = matrix, len(index), int(matrix.shape[1]) + 1
+        self.value_count = int(matrix.size) + self.size
         per_span = max(_SHORTEST_SPAN, 8 * self.width, min(_LONGEST_SPAN, self.value_count // _SPANS))
         span_count = -(-self.value_count // per_span)
         self._spans = spans(self.size, -(-self.size // span_count))

@@ -45,17 +45,20 @@ def method_of_multipliers(
     """Each round minimises the loss with its corners rounded about the last multipliers, and then narrows them."""
     functions, scores, steps, idle = LinearFunctions(design), design.scores(point), 0, 0
     objective, gap = objective_and_gap(loss, point, scores, multipliers, design.combine(multipliers))
-    first_width = width = float(np.abs(loss.target.reshape(scores.shape) - scores).mean()) or 1.0
-    lowest_gap = gap
+    width = float(np.abs(loss.target.reshape(scores.shape) - scores).mean()) or 1.0
+    narrowest, lowest_gap = _NARROWEST_CORNER * width, gap
     while gap > limits.tolerance and steps < limits.max_steps and idle < _IDLE_ROUNDS:
         smoothed = loss.smoothed(multipliers, width)
         inner = limits._replace(tolerance=max(gap / 30, limits.tolerance / 4), max_steps=limits.max_steps - steps)
         outcome = minimise(functions, smoothed, point, functions.duality_gap, inner)
         point, scores, steps = outcome.point, design.scores(outcome.point), steps + max(1, outcome.steps)
-        multipliers = smoothed.multipliers(scores)
+        if outcome.stop == "stalled":  # A narrow corner magnifies the scores' rounding errors in the multipliers.
+            narrowest = 16 * width
+        assert outcome.multipliers is not None
+        multipliers = outcome.multipliers
         objective, gap = objective_and_gap(loss, point, scores, multipliers, design.combine(multipliers))
-        idle, lowest_gap = 0 if gap < 0.9 * lowest_gap else idle + 1, min(gap, lowest_gap)
-        width = max(width / 4, _NARROWEST_CORNER * first_width)
+        idle, lowest_gap = 0 if gap < 0.9 * lowest_gap else idle + (width <= narrowest), min(gap, lowest_gap)
+        width = max(width / 4, narrowest)
     if gap <= limits.tolerance:
         return Outcome(point, objective, gap, steps, "converged")
     return Outcome(point, objective, gap, steps, "max_iter" if steps >= limits.max_steps else "stalled")

@@ -158,7 +158,7 @@ class MulticlassHinge(NamedTuple):
         wanted = self.upper - (self.target - scores) / self.softness
         totals = np.sort(wanted, axis=1)[:, ::-1].cumsum(axis=1) - self.upper.sum(axis=1, keepdims=True)
         level = (totals / np.arange(1, scores.shape[1] + 1)).max(axis=1, keepdims=True)
-        return self.upper - np.maximum(wanted - level, 0)  # type: ignore[no-any-return]
+        return self.upper - np.maximum(wanted - level, 0)
 
     def curvature(self, scores: Doubles) -> Curvature:
         free = self.multipliers(scores) < self.upper

@@ -59,7 +59,7 @@ class LowRank:
         self._lines = np.empty((max(1, min(size, int(fitting), _LARGEST_RANK)), size))  # Unwritten pages are free.
         self._random, self._columns = np.random.default_rng(0), spans(size, _COLUMNS_AT_ONCE)
         self.pivots: Indexes = np.empty(0, np.int64)
-        self.remainder = matrix.diagonal.copy()
+        self.remainder = matrix.diagonal.clip(0)
         """The diagonal of K − FᵀF."""
 
     @property

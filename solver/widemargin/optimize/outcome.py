@@ -22,3 +22,5 @@ class Outcome(NamedTuple):
     gap: float
     steps: int
     stop: Stop
+    multipliers: Doubles | None = None
+    """From Newton's method: the rows' multipliers, with the very rounding errors that the gap was measured with."""

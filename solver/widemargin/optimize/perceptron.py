@@ -19,6 +19,8 @@ class Schedule(NamedTuple):
     passes: int
     patience: int
     """Give up after this many passes in a row that set no record for the fewest mistakes."""
+    tolerance: float
+    """The share by which a record has to beat the last."""
     seed: int | None
     """None visits the rows in the same order each time."""
 
@@ -43,7 +45,7 @@ def separate(design: Design, updates: Doubles, schedule: Schedule) -> Outcome:
     for passes in range(1, schedule.passes + 1):
         raise_if_cancelled()
         mistakes = _one_pass(design.rows, updates, run, (passes - 1) * design.size, schedule.seed is not None)
-        if mistakes < fewest:
+        if mistakes < fewest * (1 - schedule.tolerance):
             fewest, record_pass = mistakes, passes
         if not mistakes or passes - record_pass >= schedule.patience:
             break

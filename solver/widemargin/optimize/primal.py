@@ -57,7 +57,7 @@ def minimise(
         lowest_objective = min(objective, lowest_objective)
         if gap <= limits.tolerance or steps >= limits.max_steps or idle >= _IDLE_STEPS:
             stop: Stop = "converged" if gap <= limits.tolerance else "stalled" if idle >= _IDLE_STEPS else "max_iter"
-            return Outcome(point, objective, gap, steps, stop)
+            return Outcome(point, objective, gap, steps, stop, multipliers)
 
         step, solved = functions.newton_step(gradient, loss.curvature(scores), accuracy)
         change = functions.scores(step)
