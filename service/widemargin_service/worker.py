@@ -21,8 +21,6 @@ from widemargin_service.logs import logger
 
 BACKLOG = 2048
 
-# Longer than the 60 s of common load balancers, which must be the ones to close an idle connection.
-_KEEP_ALIVE_SECONDS = 75
 _LAST_CALL_SECONDS = 0.5
 _POLL_SECONDS = 0.02
 # The event loop waits this long for the GIL each time, while a large batch runs Python on another thread.
@@ -45,7 +43,6 @@ class Worker(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             backlog=BACKLOG,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
         super().__init__(config)
 
@@ -55,6 +52,8 @@ class Worker(uvicorn.Server):
 
     def serve_until_stopped(self, listener: socket.socket) -> None:
         sys.setswitchinterval(_SWITCH_SECONDS)
+        # Once it has freed a block this large, glibc keeps smaller ones, and a batch's buffers cause no page faults.
+        bytes(1 << 23)
         if self._context.settings.reload_seconds:
             threading.Thread(target=self._watch_models, name="reload", daemon=True).start()
         self.run([listener])

@@ -60,6 +60,16 @@ def test_endless_headers_and_bad_http(server):
         assert answer_on(connection) == (400, {"error": "the request is not valid HTTP/1.1"})
 
 
+def test_pipelined_requests_are_answered_in_order(server):
+    bodies = b'{"instances": [[0]]}', b"{}", b'{"instances": [[1]]}'
+    with server.connect() as connection:
+        connection.sendall(f"HEAD {PATH} HTTP/1.1\r\nHost: test\r\n\r\n".encode())
+        connection.sendall(b"".join(head(len(body)) + body for body in bodies) + head(0, "Connection: close\r\n"))
+        answers = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
+    assert [int(answer[:3]) for answer in answers] == [405, 200, 400, 200, 400]
+    assert answers[0].endswith(b"\r\n\r\n") and answers[1].endswith(b'["cat"]}')
+
+
 def test_slow_clients_are_cut_off(folder):
     with Server(folder / "pets.wm", "--body-seconds", 0.3) as server, ExitStack() as stack:
         silent, *slow = (stack.enter_context(server.connect()) for _ in range(4))

@@ -16,6 +16,7 @@ from widemargin_service.errors import BusyError, NotFoundError, NotPostError
 from widemargin_service.http import v1, v2
 from widemargin_service.http.access import require_key
 from widemargin_service.http.bodies import SMALL_BYTES, Bodies, inflate
+from widemargin_service.http.connection import send_whole
 from widemargin_service.http.replies import Headers, Protocol, Reply, failure
 from widemargin_service.lanes import LOOP_SECONDS, Lanes
 from widemargin_service.logs import log, logger
@@ -94,15 +95,11 @@ class Gateway:
             status, (content, content_headers) = 200, await self._predict(route, body, headers)
         except Exception as error:
             status, (content, content_headers) = failure(error)
-            if b"expect" in headers:  # The body may never come, so the next bytes could not be told from it.
-                content_headers += ((b"connection", b"close"),)
         finally:
             in_flight[0] -= 1
         meter, version_headers = (route.meter, route.headers) if route and status != 401 else (self._unrouted, ())
         meter.record(status, seconds := perf_counter() - started)
-        all_headers = [(b"content-length", b"%d" % len(content)), *content_headers, *version_headers]
-        await send({"type": "http.response.start", "status": status, "headers": all_headers})
-        await send({"type": "http.response.body", "body": content})
+        await send_whole(send, status, content_headers + version_headers, content)
         if self._logs_requests:
             log(logging.DEBUG, "request", path=path, status=status, seconds=round(seconds, 6))
 
