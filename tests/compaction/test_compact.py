@@ -156,6 +156,11 @@ def test_fresh_rows_need_no_rehearsal(svc):
     assert accuracy(svc, *unseen) - accuracy(small, *unseen) <= ALLOWED
 
 
+def test_a_copy_trained_on_other_labels_is_not_trusted(svc):
+    X = moons(2000)[0]
+    assert not compact(svc, X, (X[:, 0] > -1).astype(int), max_vectors=4).record.compaction.rehearsed
+
+
 @pytest.mark.parametrize("size", [1, 3, 40])
 def test_max_vectors_is_met_and_its_loss_recorded(svc, size):
     small, unseen = compact(svc, *moons(2000), max_vectors=size), moons(30_000, seed=1)

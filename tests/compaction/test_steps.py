@@ -15,6 +15,7 @@ ROWS, VECTORS = RANDOM.normal(size=(200, 4)), RANDOM.normal(size=(12, 4))
 LESSON = Lesson(
     np.arange(2), (SHARED,), np.arange(200), np.sin(ROWS[:, :2] * 2), RANDOM.uniform(0.1, 2, 200), np.ones(200)
 )
+INTERCEPTS = np.array([0.2, -0.1])
 KERNELS = [Kernel("rbf", 0.3), Kernel("poly", 0.3, 3, 1.0), Kernel("sigmoid", 0.6, coef0=0.2)]
 
 
@@ -22,11 +23,13 @@ def least_error(kernel, vectors):
     parameters = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
     values = pairwise_kernels(ROWS, vectors, kernel.name, filter_params=True, **parameters)
     root = np.sqrt(LESSON.weight)[:, None]
+    if kernel.name == "rbf":
+        return np.linalg.lstsq(values * root, (LESSON.targets - INTERCEPTS) * root)[1].sum()
     return np.linalg.lstsq(np.column_stack([values, np.ones(200)]) * root, LESSON.targets * root)[1].sum()
 
 
 def design(kernel, container=np.asarray):
-    bench = Bench(kernel, container(ROWS), 1)
+    bench = Bench(kernel, INTERCEPTS, container(ROWS), 1)
     return Design(bench, LESSON, bench.prepared(VECTORS), np.arange(len(VECTORS)))
 
 

@@ -14,6 +14,7 @@ SHARED = -1
 
 _MOST_ROWS = 100_000
 _FEWEST_BLENDS, _MOST_BLENDS = 8_000, 24_000
+_PARTNER_CHOICES = (256, 16, 256, 3)
 _NEAR_QUANTILE = 0.1
 
 
@@ -74,12 +75,12 @@ def course_of(teacher: Model, vectors: Matrix, sample: Sample, random: np.random
         reach = max(float(np.quantile(np.abs(verdicts.margins[count:]), _NEAR_QUANTILE)), 1e-100)
         weight /= np.sqrt(np.bincount(verdicts.winners, weight)[verdicts.winners] / weight.sum())
 
-    # A model is pinned to its margins at its training rows. Blends show what it does between them.
+    # A model is pinned to its margins at its training rows. Blends show what it does between and around them.
     chance = weight * _emphasis(verdicts.margins, reach)
     sources = random.choice(
         len(weight), np.clip(2 * len(weight), _FEWEST_BLENDS, _MOST_BLENDS), p=chance / chance.sum()
     )
-    extra = blends(features, sources, random)
+    extra = blends(features, sources, _PARTNER_CHOICES, random)
     extra_weight = weight[sources] / chance[sources] * chance.sum() / len(sources)
     verdicts = _Verdicts._make(map(np.concatenate, zip(verdicts, _verdicts(teacher, extra, threads), strict=True)))
     weight = np.concatenate([weight, extra_weight])

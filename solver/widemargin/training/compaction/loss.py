@@ -19,6 +19,7 @@ CLASS_ALLOWANCE = PROBABILITY_ALLOWANCE = 5
 """A class's recall may fall, and probabilities may move on average, by this many tolerances."""
 
 _BLENDS = 10_000
+_PARTNER_CHOICES = (256,)
 _TEST_ROWS = 5_000
 
 
@@ -64,7 +65,7 @@ class Judge:
             chance /= np.bincount(winners, weight)[winners]
         chance /= chance.sum()
         sources = random.choice(self._count, _BLENDS, p=chance)
-        self._probes = stacked(self._probes, blends(self._probes, sources, random))
+        self._probes = stacked(self._probes, blends(self._probes, sources, _PARTNER_CHOICES, random))
         blend_weight = weight[sources] / chance[sources]
         # Real rows prevail once there are enough of them.
         real_share = self._count / (self._count + _TEST_ROWS / 2)

@@ -28,7 +28,7 @@ _PARTIAL_SUM_ELEMENTS = 1 << 23
 
 
 class Moments(NamedTuple):
-    """Weighted sums over a lesson's rows, of kernel values and targets that are centred on their weighted means."""
+    """Weighted sums over a lesson's rows, of kernel values and targets that are centred to remove the intercept."""
 
     gram: Doubles
     """KᵀWK, with the ridge on its diagonal."""
@@ -51,11 +51,13 @@ class Fit(NamedTuple):
 class Bench:
     """The rows of a course, prepared for the tile."""
 
-    def __init__(self, kernel: Kernel, features: Matrix, threads: int) -> None:
+    def __init__(self, kernel: Kernel, intercepts: Doubles, features: Matrix, threads: int) -> None:
         every = np.arange(features.shape[0])
         gram = gram_of(kernel, features, every, threads)
         self.kernel, self.space, self.threads = kernel, gram.space, threads
         self.dtype = np.float32 if gram.single_precision else np.float64
+        self.intercepts = intercepts if kernel.name == "rbf" else None
+        """Far from every vector an RBF model answers with its intercepts alone, so those are not refitted."""
         self.rows = self.prepared(features)
         self.centred = self.rows.values if isinstance(self.rows, DenseRows) else features.astype(self.dtype)
 
@@ -94,7 +96,8 @@ class Design:
     def moments(self) -> Moments:
         weight, count = self.lesson.weight, len(self.members)
         total = weight.sum()
-        mean_targets = weight @ self.lesson.targets / total
+        fixed = self.bench.intercepts
+        mean_targets = weight @ self.lesson.targets / total if fixed is None else fixed[self.lesson.outputs]
 
         def products(chunk: int) -> Doubles:
             span, root = self._spans[chunk], np.sqrt(weight[self._spans[chunk], None])
@@ -111,7 +114,7 @@ class Design:
 
         sum_count = min(len(self._spans), 1 + _PARTIAL_SUM_ELEMENTS // (1 + count) ** 2)
         sums: Doubles = reduce(iadd, parallel_map(partial_sum, range(sum_count), self.bench.threads))
-        gram, mean_values = sums[:count, :count], sums[:count, count] / total
+        gram, mean_values = sums[:count, :count], sums[:count, count] / total if fixed is None else np.zeros(count)
         ridge = _RIDGE * gram.trace() / max(1, count) + 1e-200
         gram = gram - np.outer(total * mean_values, mean_values)
         gram.flat[:: count + 1] += ridge

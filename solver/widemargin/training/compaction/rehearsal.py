@@ -6,14 +6,18 @@ So the search is rehearsed on an understudy: the same kind of model, trained aga
 import warnings
 from dataclasses import replace
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.errors import InputError
+from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.matrix import Matrix
 from widemargin.model.model import Model
 from widemargin.training.compaction.samples import Sample, found_among, stacked
 from widemargin.training.kinds import KINDS
 
 _SHARE_OF_VECTORS_IN_TRAINING_DATA = 0.9
+_PROBE_ROWS, _LEAST_CORRELATION = 500, 0.8
 
 
 def understudy_of(model: Model, fitted: Sample, held_out: Sample, threads: int) -> Model | None:
@@ -43,5 +47,13 @@ def understudy_of(model: Model, fitted: Sample, held_out: Sample, threads: int) 
             expansion = estimator.fit(fitted.features, fitted.target, sample_weight=fitted.weight).model_.expansion
         except (InputError, ConvergenceWarning):  # Such as a ν that the remaining rows make infeasible.
             return None
-    same_shape = len(expansion.intercepts) == len(model.expansion.intercepts) and expansion.vectors.shape[0] > 1
-    return replace(model, expansion=expansion) if same_shape else None
+    return replace(model, expansion=expansion) if _resembles(expansion, model.expansion, fitted.features) else None
+
+
+def _resembles(copy: Expansion, original: Expansion, rows: Matrix) -> bool:
+    """It may not, if the labels or weights are not those that the original was trained with."""
+    if len(copy.intercepts) != len(original.intercepts) or not copy.vectors.shape[0]:
+        return False
+    probe = rows[:: 1 + rows.shape[0] // _PROBE_ROWS]
+    first, second = (scores - scores.mean(axis=0) for scores in (copy.scores(probe), original.scores(probe)))
+    return bool(np.vdot(first, second) > _LEAST_CORRELATION * np.linalg.norm(first) * np.linalg.norm(second))

@@ -1,6 +1,7 @@
 """The rows that compaction works with: those that it fits, those that it holds out, and blends of either."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from widemargin.model.model import Model
 
 _HELD_OUT_EVERY = 5
 _MOST_HELD_OUT_ROWS = 20_000
-_PARTNER_CHOICES = 256
-_ROWS_PER_DRAW = 1024
+
+_ROWS_PER_DRAW = 512
 _OUTPUTS_PER_SLICE = 1 << 21
 
 
@@ -64,12 +65,15 @@ def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
     return merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held))
 
 
-def blends(features: Matrix, sources: Indexes, random: np.random.Generator) -> Matrix:
-    """New rows, each up to half way from a source to a row near it, or as far the other way. No model has seen them."""
+def blends(features: Matrix, sources: Indexes, choice_counts: tuple[int, ...], random: np.random.Generator) -> Matrix:
+    """New rows, each up to half way from a source to a partner, or as far the other way. No model has seen them.
+
+    The partner is the nearest of a few random rows. The fewer the choices, the further a blend strays from the data.
+    """
     partners = np.empty_like(sources)
-    for start in range(0, len(sources), _ROWS_PER_DRAW):
+    for start, count in zip(range(0, len(sources), _ROWS_PER_DRAW), cycle(choice_counts)):
         members = sources[start : start + _ROWS_PER_DRAW]
-        choices = random.choice(features.shape[0], min(_PARTNER_CHOICES, features.shape[0] // 4 + 2), replace=False)
+        choices = random.choice(features.shape[0], min(count, features.shape[0] // 4 + 2), replace=False)
         closeness = _closeness(features[members], features[choices])
         closeness[members[:, None] == choices] = -np.inf
         partners[start : start + _ROWS_PER_DRAW] = choices[closeness.argmax(axis=1)]

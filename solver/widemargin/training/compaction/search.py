@@ -8,6 +8,8 @@ from widemargin.training.compaction.loss import Judge
 from widemargin.training.compaction.student import Student
 
 _SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
+# Past its first rungs, the loss has not been seen to fall faster than this power of the size.
+_SIZE_FOR_FORECAST, _STEEPEST_DECLINE = 100, 1.5
 
 
 def stored_numbers(model: Model) -> int:
@@ -16,9 +18,13 @@ def stored_numbers(model: Model) -> int:
     return min(math.prod(vectors.shape), 2 * non_zero_count(vectors)) + int(model.expansion.coefficients.nnz)
 
 
+def _first_size(student: Student) -> int:
+    return max(2, len(student.teacher.classes))
+
+
 def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int | None) -> bool:
-    """Grow the student until it is within the tolerance. False if it first reaches the cap, or its teacher's size."""
-    limit, size = min(student.largest_size, cap or student.largest_size), 2
+    """Grow the student until it is within the tolerance. False if that would take it past the cap or its teacher."""
+    limit, size = min(student.largest_size, cap or student.largest_size), _first_size(student)
     while True:
         student.advance(min(size, limit))
         model = student.model()
@@ -26,7 +32,8 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
         excess = loss.excess(tolerance)
         if excess <= 1:
             return True
-        if student.size >= limit or stored_numbers(model) >= stored_numbers(student.teacher):
+        room = min(limit / student.size, stored_numbers(student.teacher) / max(1, stored_numbers(model)))
+        if room <= 1 or (student.size >= _SIZE_FOR_FORECAST and excess > room**_STEEPEST_DECLINE):
             return False
         size = math.ceil(student.size * min(_LARGEST_STEP, max(_SMALLEST_STEP, excess**0.75)))
 
@@ -34,7 +41,7 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
 def best_of_size(student: Student, size: int) -> None:
     size = min(size, student.largest_size)
     while True:
-        student.advance(min(size, max(2, math.ceil(student.size * _LARGEST_STEP))))
+        student.advance(min(size, max(_first_size(student), math.ceil(student.size * _LARGEST_STEP))))
 
         if student.size >= size:
             return

@@ -25,7 +25,7 @@ _SHARED_VECTORS = 32
 _MOST_VECTORS_FOR_ONE_OUTPUT = 4096
 _CANDIDATES_PER_CHOICE, _FEWEST_REJECTED, _MOST_REJECTED = 3, 64, 768
 _FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 96, 1 << 25
-_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 40, 4, 1e11
+_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 30, 3, 6e10
 _FIRST_MOVE = 0.01
 _SCORE_TOLERANCE = 1e-3
 
@@ -39,7 +39,7 @@ class Student:
             allowed = np.setdiff1d(np.arange(vectors.shape[0]), found_among(vectors, held_out.features))
             vectors = vectors[allowed] if len(allowed) else sample.features[: vectors.shape[0]]
         self._course = course_of(teacher, vectors, sample, self._random, threads)
-        self._bench = Bench(teacher.expansion.kernel, self._course.features, threads)
+        self._bench = Bench(teacher.expansion.kernel, teacher.expansion.intercepts, self._course.features, threads)
         self._unused = np.arange(vectors.shape[0])
         self._vectors: Matrix = self._course.features[:0].astype(np.float64)
         self._owners = np.zeros(0, np.int64)
@@ -88,7 +88,7 @@ class Student:
             moments = Design(self._bench, lesson, prepared, members).moments()
             return Remainder(moments, members[members >= self.size] - self.size)
 
-        chosen = choose(parallel_map(remainder, self._parts(owners, 0.5), self._threads), len(pool), count)
+        chosen = choose(parallel_map(remainder, self._parts(owners), self._threads), len(pool), count)
         kept = np.append(np.arange(self.size), self.size + chosen)
         kept = kept[
             np.argsort(owners[kept], kind="stable")
@@ -128,7 +128,7 @@ class Student:
     def _refit(self) -> None:
         """Solve for the coefficients, and note where errors remain, so that the next samples dwell there."""
         lessons, prepared = self._course.lessons, self._bench.prepared(self._vectors)
-        parts = self._parts(self._owners, 2)
+        parts = self._parts(self._owners, 3)
 
         def solve(number: int) -> tuple[Indexes, Fit, Doubles]:
             lesson, members = parts[number]
@@ -169,8 +169,8 @@ class Student:
         lessons, parts = self._course.lessons, []
         for lesson, interest in zip(lessons, self._interests, strict=True):
             members = np.flatnonzero(np.isin(owners, lesson.owners))
-            wanted = thoroughness * (_FEWEST_ROWS / math.sqrt(len(lessons)) + _ROWS_PER_VECTOR * len(members))
-            count = min(wanted, max(_MOST_KERNEL_VALUES / (1 + len(members)), 4 * len(members)))
+            wanted = _FEWEST_ROWS / math.sqrt(len(lessons)) + _ROWS_PER_VECTOR * len(members)
+            count = thoroughness * min(wanted, _MOST_KERNEL_VALUES / (1 + len(members)))
             parts.append((lesson.drawn(int(count), interest, self._random), members))
         return parts
 
@@ -182,7 +182,7 @@ class Student:
             return 0
         terms = features.shape[1] if is_dense(features) else 8 * features.nnz / features.shape[0]
         work = sum(
-            len(lesson.rows) * len(members) * (100 + terms + len(members) / 2) + 1e7 for lesson, members in parts
+            len(lesson.rows) * (16 + len(members)) * (100 + terms + len(members) / 2) + 1e7 for lesson, members in parts
         )
         return int(min(_MOST_MOVES, _WORK_FOR_MOVES / work))
 
