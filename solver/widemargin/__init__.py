@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.ridge import KernelRidge as KernelRidge
+    from widemargin.interop.sklearn_models import from_sklearn as from_sklearn
     from widemargin.model.model import Model as Model
     from widemargin.model.model import load as load
+    from widemargin.training.compaction import compact as compact
 
 _HOMES = {
     "SVC": "estimators.classifiers",
@@ -39,6 +41,8 @@ _HOMES = {
     "ModelFileError": "errors",
     "Model": "model.model",
     "load": "model.model",
+    "from_sklearn": "interop.sklearn_models",
+    "compact": "training.compaction",
 }
 __all__ = list(_HOMES)
 

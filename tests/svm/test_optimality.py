@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from sklearn import svm
 
 import widemargin
-from tests.oracles import class_data, exact_scores, kernel_matrix, kkt_gap, regression_data
+from tests.oracles import class_data, exact_scores, features, kernel_matrix, kkt_gap, regression_data
 from widemargin import SVC, SVR, load
 
 MACHINES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
@@ -168,3 +168,14 @@ def test_a_warm_path_reaches_the_cold_optima(name, steps):
         assert kkt_gap(warm, X, y) <= 2e-3
         cold = getattr(widemargin, name)(**parameters).fit(X, y)
         assert warm.objective_ == pytest.approx(cold.objective_, rel=1e-2 if name == "NuSVC" else 1e-5)
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+def test_large_classes_among_many_small_ones(name):
+    y = np.repeat(np.arange(24), [40] * 5 + [300] + [45] * 17 + [250])
+    X = features(len(y), 4) + features(24, 4, seed=1)[y]
+    parameters = {"tol": 1e-6, "decision_function_shape": "ovo", **({"nu": 0.2} if name == "NuSVC" else {})}
+    ours, theirs = (getattr(module, name)(gamma=2, **parameters).fit(X, y) for module in (widemargin, svm))
+    np.testing.assert_allclose(ours.decision_function(X[::9]), theirs.decision_function(X[::9]), atol=2e-3, rtol=1e-3)
+    np.testing.assert_array_equal(ours.support_, theirs.support_)
+    np.testing.assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-2, rtol=1e-2)

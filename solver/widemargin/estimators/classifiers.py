@@ -16,9 +16,9 @@ from sklearn.utils.metaestimators import available_if
 from widemargin.errors import InputError
 from widemargin.estimators.base import CLASS_WEIGHT_CONSTRAINTS
 from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
+from widemargin.formulations.batches import Batch, by_output
 from widemargin.formulations.classification import c_svc, nu_svc
 from widemargin.formulations.machine import Formulation
-from widemargin.formulations.parts import Part
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
 from widemargin.model.model import Model, Wanted
@@ -57,16 +57,16 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
             return None
         return 0 if self.random_state is None else int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _decision(self, parts: Sequence[Part]) -> Decision:
-        sigmoids = [part.sigmoid for part in parts if part.sigmoid]
+    def _decision(self, batches: Sequence[Batch]) -> Decision:
+        sigmoids = by_output(batches, lambda batch: batch.sigmoids).tolist() if _wants_probabilities(self) else []
         return Decision(
             "classification",
             tuple(label.item() if isinstance(label, np.generic) else label for label in self.classes_.tolist()),
             break_ties=bool(self.break_ties),
             pair_scores=self.decision_function_shape == "ovo",
-            probability=("sigmoid" if len(parts) == 1 else "coupled") if sigmoids else None,
-            slopes=tuple(float(slope) for slope, _ in sigmoids),
-            offsets=tuple(float(offset) for _, offset in sigmoids),
+            probability=("sigmoid" if len(sigmoids) == 1 else "coupled") if sigmoids else None,
+            slopes=tuple(slope for slope, _ in sigmoids),
+            offsets=tuple(offset for _, offset in sigmoids),
         )
 
     def _current_model(self) -> Model:

@@ -10,9 +10,9 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import _num_samples
 
 from widemargin.estimators.svm import NU_CONSTRAINTS, RowMargins, SupportVectorMachine, Training
+from widemargin.formulations.batches import Batch
 from widemargin.formulations.machine import Formulation
 from widemargin.formulations.novelty import one_class
-from widemargin.formulations.parts import Part
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
 from widemargin.model.model import Wanted
@@ -51,7 +51,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):  # type: ignore[misc]
     def _target(self, y: Any, weight: Doubles) -> Doubles:
         return np.ones(len(weight))
 
-    def _decision(self, parts: Sequence[Part]) -> Decision:
+    def _decision(self, batches: Sequence[Batch]) -> Decision:
         return Decision("novelty", (-1, 1))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_REPORTS = 0.5
 class FitProgress(NamedTuple):
     seconds: float
     part: int
-    """The pair of classes being solved, counted from 1."""
+    """The pair of classes being solved, or the batch of small pairs, counted from 1."""
     parts: int
     steps: int
     gap: float

@@ -11,8 +11,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils._param_validation import Interval
 
 from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
+from widemargin.formulations.batches import Batch
 from widemargin.formulations.machine import Formulation
-from widemargin.formulations.parts import Part
 from widemargin.formulations.regression import epsilon_svr, nu_svr
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
@@ -33,7 +33,7 @@ class _Regressor(RegressorMixin, SupportVectorMachine):  # type: ignore[misc]
     def _target(self, y: Any, weight: Doubles) -> Doubles:
         return numeric_target(y)
 
-    def _decision(self, parts: Sequence[Part]) -> Decision:
+    def _decision(self, batches: Sequence[Batch]) -> Decision:
         return Decision("regression")
 
     def predict(self, X: Any) -> Doubles:

@@ -1,12 +1,12 @@
-"""A fit in scikit-learn's terms: support vectors as the caller's rows, with a row of `dual_coef_` for each rival class."""
+"""A fit in scikit-learn's terms: the caller's rows as support vectors, and a row of `dual_coef_` for each rival."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.formulations.batches import Terms
 from widemargin.formulations.canonical import Examples
-from widemargin.formulations.parts import Part, class_pairs
+from widemargin.formulations.pairs import class_pairs
 from widemargin.kernels.matrix import Doubles, Indexes
 
 
@@ -18,23 +18,21 @@ class Support(NamedTuple):
 
 
 def unmerged_support(
-    examples: Examples, parts: Sequence[Part], weight: Doubles, class_weights: Doubles | None
+    examples: Examples, terms: Terms, output_costs: Doubles, weight: Doubles, class_weights: Doubles | None
 ) -> Support:
     """An example's coefficient is poured into its copies in the caller's order, filling each up to its own bound."""
     is_support = np.zeros(len(examples.row) + 1, bool)  # The last stands for rows with no example.
-    for part in parts:
-        is_support[part.members[part.machine.coefficients != 0]] = True
+    is_support[terms.examples] = True
     support, place = np.flatnonzero(is_support), is_support.cumsum() - 1
     class_count = 1 if class_weights is None else len(class_weights)
     classes = examples.target[support].astype(np.int64) if class_count > 1 else np.zeros(len(support), np.int64)
 
     merged, costs = np.zeros((2, max(1, class_count - 1), len(support)))
-    for part, (first, second) in zip(parts, class_pairs(class_count) or [(0, 0)], strict=True):
-        used = np.flatnonzero(part.machine.coefficients)
-        columns = place[part.members[used]]
-        rival = first + second - classes[columns]
+    columns, lines = place[terms.examples], np.zeros(1, np.int64)
+    if class_count > 2:
+        rival = np.add(*class_pairs(class_count))[terms.outputs] - classes[columns]
         lines = rival - (rival > classes[columns])
-        merged[lines, columns], costs[lines, columns] = part.machine.coefficients[used], part.machine.cost
+    merged[lines, columns], costs[lines, columns] = terms.coefficients, output_costs[terms.outputs]
 
     rows = np.flatnonzero(is_support[examples.of_row])
     rows = rows[np.argsort(examples.of_row[rows], kind="stable")]

@@ -28,11 +28,11 @@ from widemargin.estimators.base import (
 from widemargin.estimators.fingerprint import fingerprint
 from widemargin.estimators.memory import affordable_cache
 from widemargin.estimators.progress import reporter
-from widemargin.estimators.support import unmerged_support
+from widemargin.estimators.support import Support, unmerged_support
 from widemargin.formulations.assembly import shared_coefficients, smallest_expansion, weights_expansion
+from widemargin.formulations.batches import Batch, Job, Terms, by_output, terms_of, train_batches
 from widemargin.formulations.canonical import Examples, canonical, unmerged
 from widemargin.formulations.machine import Formulation
-from widemargin.formulations.parts import Job, Part, train_parts
 from widemargin.formulations.summary import convergence_of, margins_of
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
@@ -94,7 +94,7 @@ class SupportVectorMachine(Estimator):
     def _target(self, y: Any, weight: Doubles) -> Doubles:
         raise NotImplementedError
 
-    def _decision(self, parts: Sequence[Part]) -> Decision:
+    def _decision(self, batches: Sequence[Batch]) -> Decision:
         raise NotImplementedError
 
     def _calibration_seed(self) -> int | None:
@@ -130,7 +130,7 @@ class SupportVectorMachine(Estimator):
 
         Rising values of C are fastest. Nothing is fitted until it is asked for.
         """
-        prepared, parts = clone(self), None
+        prepared, batches = clone(self), None
         training = prepared._prepare(X, y, sample_weight)
         for parameters in steps:
             if fixed := parameters.keys() - _PATH_PARAMETERS:
@@ -138,7 +138,7 @@ class SupportVectorMachine(Estimator):
             fitted = clone(self)
             vars(fitted).update(vars(prepared))
             fitted.set_params(**parameters)._validate_params()
-            parts = fitted._solve(training, parts, None)
+            batches = fitted._solve(training, batches, None)
             yield fitted
 
     @property
@@ -177,68 +177,57 @@ class SupportVectorMachine(Estimator):
         return Training(matrix, weight, examples, Kernel("linear"), StoredGram(matrix, examples.index), budget)
 
     def _solve(
-        self, training: Training, earlier: Sequence[Part] | None, checkpoints: CheckpointFolder | None
-    ) -> list[Part]:
+        self, training: Training, earlier: Sequence[Batch] | None, checkpoints: CheckpointFolder | None
+    ) -> list[Batch]:
         max_steps, threads = None if self.max_iter < 0 else int(self.max_iter), thread_count(self.n_jobs)
         settings = Settings(float(self.tol), max_steps, bool(self.shrinking), threads)
         class_weights, seed = getattr(self, "class_weight_", None), self._calibration_seed()
-        job = Job(
-            self._formulation(),
-            settings,
-            training.cache_bytes,
-            class_weights,
-            seed,
-            reporter(self.verbose),
-            checkpoints,
-        )
-        parts = train_parts(training.gram, training.examples, job, earlier)
-        self.model_ = self._model(training, parts, threads)
-        self._set_attributes(training, parts, class_weights)
-        return parts
+        formulation, report = self._formulation(), reporter(self.verbose)
+        job = Job(formulation, settings, training.cache_bytes, class_weights, seed, report, checkpoints)
+        batches = train_batches(training.gram, training.examples, job, earlier)
+        terms, convergence = terms_of(batches), convergence_of(batches)
+        self.model_ = self._model(training, batches, terms, convergence)
 
-    def _model(self, training: Training, parts: Sequence[Part], threads: int) -> Model:
-        examples, gram, decision = training.examples, training.gram, self._decision(parts)
-        rows, coefficients = shared_coefficients(examples, parts, by_class=len(parts) > 1)
-        intercepts = np.array([part.machine.intercept for part in parts])
-        if not (np.isfinite(intercepts).all() and np.isfinite(coefficients.data).all()):
+        costs = by_output(batches, lambda batch: batch.machine.cost)
+        self._set_support(training, unmerged_support(training.examples, terms, costs, training.weight, class_weights))
+        steps = by_output(batches, lambda batch: batch.machine.solution.steps)
+        self.n_iter_ = int(steps[0]) if class_weights is None else steps
+        self.intercept_, self.margins_ = self.model_.expansion.intercepts.copy(), self.model_.record.margins
+        self.kkt_gap_, self.objective_, self.stop_reason_ = convergence.kkt_gap, convergence.objective, convergence.stop
+        self.fit_status_ = int(not convergence.converged)
+        self._announce(convergence)
+        return batches
+
+    def _model(self, training: Training, batches: Sequence[Batch], terms: Terms, convergence: Convergence) -> Model:
+        examples, gram, width = training.examples, training.gram, training.matrix.shape[1]
+        intercepts, decision = by_output(batches, lambda batch: batch.machine.intercept), self._decision(batches)
+        if not (np.isfinite(intercepts).all() and np.isfinite(terms.coefficients).all()):
             raise InputError("The dual coefficients or intercepts are not finite; scale the features first")
-        width = training.matrix.shape[1]
-        if isinstance(gram, StoredGram):  # A row of kernel values is scored as a linear model scores features.
-            weights = csr_array(
-                (coefficients.data, rows[coefficients.indices], coefficients.indptr), (len(parts), width)
-            )
-            expansion = weights_expansion(weights, intercepts)
-        else:
-            exact = Expansion(training.kernel, examples.matrix[rows], coefficients, intercepts)
-            tolerance = self.tol * parts[0].machine.tolerance_factor
-            expansion = smallest_expansion(exact, gram.space.centre, tolerance, threads)
+        rows, coefficients = shared_coefficients(examples, terms, len(intercepts))
         record = Record(
             kind=self.kind,
-            parameters=self._recorded_parameters(("C", "nu", "epsilon", "tol"), expansion.kernel),
+            parameters=self._recorded_parameters(("C", "nu", "epsilon", "tol"), training.kernel),
             support_vectors=len(rows),
             training_rows=int(examples.copies.sum()),
-            convergence=convergence_of(parts),
-            margins=margins_of(examples, parts, self.tol, is_tube=decision.task == "regression"),
+            convergence=convergence,
+            margins=margins_of(examples, batches, self.tol, convergence.objective, decision.task == "regression"),
         )
-        return (_UnsavableModel if self._has_stored_kernel else Model)(
-            self._inputs(width, None if self._has_stored_kernel else examples), expansion, decision, record
-        )
+        if isinstance(gram, StoredGram):  # A row of kernel values is scored as a linear model scores features.
+            parts = coefficients.data, rows[coefficients.indices], coefficients.indptr
+            expansion = weights_expansion(csr_array(parts, (len(intercepts), width)), intercepts)
+            return _UnsavableModel(self._inputs(width), expansion, decision, record)
+        exact = Expansion(training.kernel, examples.matrix[rows], coefficients, intercepts)
+        tolerance = self.tol * batches[0].machine.tolerance_factor
+        expansion = smallest_expansion(exact, gram.space.centre, tolerance, gram.threads)
+        return Model(self._inputs(width, examples), expansion, decision, record)
 
-    def _set_attributes(self, training: Training, parts: Sequence[Part], class_weights: Doubles | None) -> None:
-        support = unmerged_support(training.examples, parts, training.weight, class_weights)
+    def _set_support(self, training: Training, support: Support) -> None:
         self.support_, self.n_support_ = support.rows.astype(np.int32), support.counts.astype(np.int32)
-        self.dual_coef_, self.intercept_ = support.dual_coefficients, self.model_.expansion.intercepts.copy()
+        self.dual_coef_ = support.dual_coefficients
         vectors = np.empty((0, 0)) if self._has_stored_kernel else training.matrix[support.rows]
         self.support_vectors_ = _align_api_if_sparse(vectors.astype(np.float64, copy=False))
         if issparse(vectors):
             self.dual_coef_ = _align_api_if_sparse(_with_every_entry(self.dual_coef_))
-        steps = np.array([part.machine.solution.steps for part in parts], np.int64)
-        self.n_iter_ = int(steps[0]) if class_weights is None else steps
-        convergence, self.margins_ = self.model_.record.convergence, self.model_.record.margins
-        assert convergence is not None
-        self.kkt_gap_, self.objective_, self.stop_reason_ = convergence.kkt_gap, convergence.objective, convergence.stop
-        self.fit_status_ = int(not convergence.converged)
-        self._announce(convergence)
 
     def _announce(self, convergence: Convergence) -> None:
         gap = f"a KKT gap of {convergence.kkt_gap:.3g}"
@@ -254,7 +243,7 @@ class SupportVectorMachine(Estimator):
             message = "The classes overlap so much that no margin is left, and the larger one always wins. Raise nu."
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=6)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _kernel_values(self, X: Any) -> Matrix:
         values = self.kernel(X, self._kernel_rows)

@@ -1,13 +1,12 @@
-"""Trained parts as the smallest `Expansion` that keeps their scores to within the tolerance."""
+"""A fit as the smallest `Expansion` that keeps their scores to within the tolerance."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
+from widemargin.formulations.batches import Terms
 from widemargin.formulations.canonical import Examples
-from widemargin.formulations.parts import Part
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, stored_bytes
@@ -17,19 +16,20 @@ _PROBE_ROWS = 96
 _SAFETY = 4
 
 
-def shared_coefficients(examples: Examples, parts: Sequence[Part], by_class: bool) -> tuple[Indexes, Matrix]:
+def shared_coefficients(examples: Examples, terms: Terms, output_count: int) -> tuple[Indexes, Matrix]:
     """The support vectors' rows in `examples.matrix`, each once, and the outputs × vectors coefficients."""
-    used = [np.flatnonzero(part.machine.coefficients) for part in parts]
-    members = np.concatenate([part.members[support] for part, support in zip(parts, used, strict=True)])
-    values = np.concatenate([part.machine.coefficients[support] for part, support in zip(parts, used, strict=True)])
-    starts = np.cumsum([0, *map(len, used)])
-    coefficients = csr_array((values, examples.row[members], starts), shape=(len(parts), len(examples.index)))
-    coefficients.sum_duplicates()
-    coefficients.eliminate_zeros()
-    rows = np.flatnonzero(np.bincount(coefficients.indices))
-    if by_class:  # Vectors of one class feed the same outputs, and the tile is fastest when those are neighbours.
-        rows = rows[np.argsort(examples.target[examples.row.searchsorted(rows)], kind="stable")]
-    return examples.index[rows], coefficients[:, rows].sorted_indices()
+    used = np.flatnonzero(np.bincount(examples.row[terms.examples]))
+    if output_count > 1:  # Vectors of one class feed the same outputs, and the tile is fastest if those are neighbours.
+        used = used[np.argsort(examples.target[examples.row.searchsorted(used)], kind="stable")]
+    column = np.empty(len(examples.index), np.int64)
+    column[used] = np.arange(len(used))
+    places = terms.outputs, column[examples.row[terms.examples]]
+    coefficients = csr_array((terms.coefficients, places), shape=(output_count, len(used)))
+    if not coefficients.data.all():  # A row with both labels can cancel itself out.
+        coefficients.eliminate_zeros()
+        kept = np.flatnonzero(np.bincount(coefficients.indices))
+        used, coefficients = used[kept], coefficients[:, kept]
+    return examples.index[used], coefficients
 
 
 def smallest_expansion(exact: Expansion, centre: Doubles, tolerance: float, threads: int) -> Expansion:

@@ -1,9 +1,10 @@
 """Platt's sigmoid, P(y = +1) = 1 / (1 + exp(−slope f − offset)), fitted to out-of-fold scores."""
 
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
+from widemargin.formulations.canonical import Examples
 from widemargin.formulations.classification import c_svc
 from widemargin.formulations.machine import Machine, Sample, Solve
 from widemargin.kernels.compiler import compiled, helper
@@ -15,52 +16,45 @@ FOLD_TOLERANCE = 0.05
 """In units of the margin. A fold's scores are then far more exact than a sigmoid's two parameters can tell."""
 
 
-class Folds(NamedTuple):
-    number: int
-    seed: int
-    threads: int
-
-
-def fold_count(example_count: int) -> int:
-    """With plenty of rows, a model of two thirds of them scores much as the full one does, and costs less."""
-    return 5 if example_count < 2000 else 3
-
-
-def _held_out_shares(sample: Sample, weight: Doubles, folds: Folds) -> Doubles:
+def held_out_shares(examples: Examples, seed: int) -> Doubles:
     """For each fold, the share of each example that it holds out. Folds are stratified and of near equal weight.
 
     An example that weighs more than a fold's share of its class cannot sit in one fold. If it stands for several
     rows, or is its class's only example, its copies are dealt to all the folds.
     """
-    shares, random = np.zeros((folds.number, len(weight))), np.random.default_rng(folds.seed)
-    for sign in (-1, 1):
-        members = random.permutation(np.flatnonzero(sample.target == sign))
-        weights = weight[members]
-        dealt = ((weights * folds.number > weights.sum()) & (weights >= folds.number)) | (len(members) == 1)
-        shares[:, members[dealt]] = 1 / folds.number
-        whole = members[~dealt]
-        shares[np.arange(len(whole)) % folds.number, whole[np.argsort(-weight[whole], kind="stable")]] = 1
+    weight, classes = examples.weight, examples.target.astype(np.int16)
+    # With plenty of rows, a model of two thirds of them scores much as the full one does, and costs less.
+    folds = 5 if len(weight) < 2000 else 3
+    is_heavy = (weight * folds > np.bincount(classes, weight)[classes]) & (weight >= folds)
+    is_dealt = is_heavy | (np.bincount(classes)[classes] == 1)
+    whole = np.random.default_rng(seed).permutation(np.flatnonzero(~is_dealt))
+    shares = np.tile(is_dealt / folds, (folds, 1))
+    shares[np.arange(len(whole)) % folds, whole[np.lexsort((weight[whole], classes[whole]))]] = 1
     return shares
 
 
-def calibrate(sample: Sample, weight: Doubles, machine: Machine, solve: Solve, folds: Folds) -> tuple[float, float]:
-    """The sigmoid's slope and offset. `weight` leaves out the class weights, which would bend the probabilities.
+def calibrate(
+    sample: Sample, weight: Doubles, shares: Doubles, machine: Machine, solve: Solve, threads: int
+) -> Doubles:
+    """Each problem's slope and offset. `weight` leaves out the class weights, which would bend the probabilities.
 
     A fold starts from the full solution, less its held-out examples, and is solved to its own optimum. That optimum is
     the same from any start, so the held-out labels do not reach their scores.
     """
-    full = machine.solution._replace(beta=machine.coefficients, scores=machine.scores)
+    full = machine.solution._replace(beta=machine.coefficients, scores=np.empty(len(sample.rows)))
+    full.scores[sample.slot] = machine.scores
 
     def solve_fold(problem: Problem, tolerance_factor: float = 1.0, start: Solution | None = None) -> Solution:
         return solve(problem, tolerance_factor, full)
 
-    def held_out(share: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+    def fold_scores(share: Doubles) -> Doubles:
         fold = c_svc(sample._replace(weight=sample.weight * (1 - share)), solve_fold, machine.cost)
-        held = np.flatnonzero(share)
-        return fold.scores[sample.slot[held]] + fold.intercept, sample.target[held], (weight * share)[held]
+        return fold.scores + fold.intercept[sample.number]
 
-    shares = [share for share in _held_out_shares(sample, weight, folds) if share.any()]
-    return fit_sigmoid(*map(np.concatenate, zip(*parallel_map(held_out, shares, folds.threads), strict=True)))
+    held, fold = np.nonzero(shares.T)
+    scores = np.array(parallel_map(fold_scores, list(shares), threads))[fold, held]
+    signs, weight, ends = sample.target[held], weight[held] * shares[fold, held], held.searchsorted(sample.starts)
+    return np.array([fit_sigmoid(scores[a:b], signs[a:b], weight[a:b]) for a, b in pairwise(ends.tolist())])
 
 
 @helper

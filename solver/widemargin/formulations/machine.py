@@ -1,7 +1,11 @@
-"""What every formulation takes and gives: weighted examples in, one decision function out."""
+"""What every formulation takes and gives: weighted examples in, decision functions out.
+
+A sample may hold several independent problems end to end, such as the pairs among many small classes, so that each
+NumPy call serves them all. Whatever is one number for a problem is then an array, with an entry for each.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,30 +14,46 @@ from widemargin.optimize.problem import Problem, Solution
 
 
 class Sample(NamedTuple):
-    """The examples of one problem. For two classes the targets are ±1."""
+    """For two classes the targets are ±1."""
 
     rows: Indexes
     slot: Indexes
     """For each example, its row's position in `rows`."""
     target: Doubles
     weight: Doubles
+    starts: Indexes
+    """Where each problem's examples begin, and the last one's end."""
+    number: Indexes
+    """For each example, its problem."""
+
+    def totals(self, values: Doubles) -> Doubles:
+        """For each problem, the sum of its examples' values."""
+        return np.add.reduceat(values, self.starts[:-1])
+
+    def each(self, value: float | Doubles) -> Doubles:
+        """One value for each problem."""
+        return value + np.zeros(len(self.starts) - 1)
+
+    def bounds(self, cost: float | Doubles) -> Doubles:
+        """cost × weight, where an infinite cost of nothing is nothing."""
+        return np.where(self.weight > 0, cost if np.isscalar(cost) else self.each(cost)[self.number], 0.0) * self.weight
 
 
 class Machine(NamedTuple):
-    """f(x) = Σ coefficients[e] k(example e, x) + intercept."""
+    """f(x) = Σ coefficients[e] k(example e, x) + intercept, over each problem's examples."""
 
     coefficients: Doubles
-    intercept: float
     scores: Doubles
-    """f − intercept, for each of the sample's rows."""
-    cost: float
-    """The bound on a coefficient of unit weight: C, or the C that gives the same solution."""
+    """For each example, f − intercept."""
     excess: Doubles
     """For each example, how far it lies on the wrong side of its margin or tube; negative if it is clear."""
-    squared_norm: float
-    objective: float
-    duality_gap: float
-    score_gap: float
+    intercept: Doubles
+    cost: Doubles
+    """The bound on a coefficient of unit weight: C, or the C that gives the same solution."""
+    squared_norm: Doubles
+    objective: Doubles
+    duality_gap: Doubles
+    score_gap: Doubles
     """The KKT gap in the units of f."""
     solution: Solution
     epsilon: float = 0.0
@@ -49,29 +69,33 @@ class Solve(Protocol):
 Formulation: TypeAlias = Callable[[Sample, Solve], Machine]
 
 
-def bounds(cost: float, weight: Doubles) -> Doubles:
-    """cost × weight, where an infinite cost of nothing is nothing."""
-    return np.where(weight > 0, cost, 0.0) * weight
-
-
-def machine_of(sample: Sample, problem: Problem, solution: Solution, cost: float, scale: float = 1.0) -> Machine:
+def machine_of(
+    sample: Sample, problem: Problem, solution: Solution, cost: float | Doubles, scale: Doubles | None = None
+) -> Machine:
     """The solution times `scale`. Variables come in the order of their examples, with the same number for each."""
-    beta, scores = solution.beta, solution.scores[problem.slot]
-    residual = problem.gain - scores - solution.biases[problem.group]
+
+    def by_example(values: Doubles, combine: Any = np.add) -> Doubles:
+        return values if len(values) == len(sample.slot) else combine(values[::2], values[1::2])
+
+    beta, biases = solution.beta, solution.biases.reshape(len(sample.starts) - 1, -1)
+    number = sample.number if len(beta) == len(sample.slot) else sample.number.repeat(2)
+    residual = problem.gain - solution.scores[problem.slot] - solution.biases[number * biases.shape[1] + problem.group]
     # Each variable's share of the duality gap is what it would gain by moving to the bound that its residual favours.
     favoured = np.where(residual > 0, problem.upper, problem.lower)
     favoured[np.isinf(favoured)] = 0
-    excess = np.where(problem.upper > 0, residual, -residual)
-    squared_norm, per_example = float((beta * scores).sum()), len(beta) // len(sample.slot)
+    coefficients, scores = by_example(beta), solution.scores[sample.slot]
+    excess = by_example(np.where(problem.upper > 0, residual, -residual), np.maximum)
+    squared_norm = sample.totals(coefficients * scores)
+    factor, example_factor = (1.0, 1.0) if scale is None else (scale, scale[sample.number])
     return Machine(
-        coefficients=scale * sum(beta[k::per_example] for k in range(per_example)),  # type: ignore[arg-type]
-        intercept=scale * float(solution.biases.sum()) / len(solution.biases),
-        scores=scale * solution.scores,
-        cost=cost,
-        excess=scale * (excess if per_example == 1 else np.maximum(excess[::2], excess[1::2])),
-        squared_norm=scale**2 * squared_norm,
-        objective=scale**2 * (squared_norm / 2 - float((problem.gain * beta).sum())),
-        duality_gap=scale**2 * float(((favoured - beta) * residual).sum()),
-        score_gap=scale * solution.gap,
+        coefficients=example_factor * coefficients,
+        scores=example_factor * scores,
+        excess=example_factor * excess,
+        intercept=factor * biases.sum(axis=1) / biases.shape[1],
+        cost=sample.each(cost),
+        squared_norm=factor**2 * squared_norm,
+        objective=factor**2 * (squared_norm / 2 - sample.totals(by_example(problem.gain * beta))),
+        duality_gap=factor**2 * sample.totals(by_example((favoured - beta) * residual)),
+        score_gap=factor * solution.gaps,
         solution=solution,
     )

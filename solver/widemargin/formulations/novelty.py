@@ -9,6 +9,7 @@ from widemargin.optimize.problem import Problem
 def one_class(sample: Sample, solve: Solve, nu: float) -> Machine:
     """Minimise ½ αᵀKα, subject to 0 ≤ α ≤ weight and Σ α = ν Σ weight."""
     total, zeros = nu * float(sample.weight.sum()), np.zeros(len(sample.slot))
-    problem = Problem(sample.rows, sample.slot, zeros, zeros, sample.weight, zeros.astype(np.int64), np.array([total]))
+    group = zeros.astype(np.int64)
+    problem = Problem(sample.rows, sample.slot, zeros, zeros, sample.weight, group, sample.each(total), sample.starts)
     factor = min(1.0, total)  # Every score is at most the total, so a tiny ν would meet tol before the first step.
     return machine_of(sample, problem, solve(problem, factor), 1.0)._replace(tolerance_factor=factor)

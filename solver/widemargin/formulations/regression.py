@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from widemargin.errors import InputError
-from widemargin.formulations.machine import Machine, Sample, Solve, bounds, machine_of
+from widemargin.formulations.machine import Machine, Sample, Solve, machine_of
 from widemargin.kernels.matrix import Doubles
 from widemargin.optimize.problem import Problem
 
@@ -17,11 +17,11 @@ def _interleaved(even: Doubles | float, odd: Doubles | float, count: int) -> Dou
 
 
 def _tube_problem(sample: Sample, C: float, epsilon: float, totals: list[float]) -> Problem:
-    count, bound = len(sample.slot), bounds(C, sample.weight)
+    count, bound = len(sample.slot), sample.bounds(C)
     gain = _interleaved(sample.target - epsilon, sample.target + epsilon, count)
     lower, upper = _interleaved(0, -bound, count), _interleaved(bound, 0, count)
     group = np.arange(2 * count) & (len(totals) - 1)
-    return Problem(sample.rows, sample.slot.repeat(2), gain, lower, upper, group, np.array(totals))
+    return Problem(sample.rows, sample.slot.repeat(2), gain, lower, upper, group, np.array(totals), 2 * sample.starts)
 
 
 def epsilon_svr(sample: Sample, solve: Solve, C: float, epsilon: float) -> Machine:

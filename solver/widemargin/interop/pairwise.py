@@ -25,7 +25,6 @@ KERNEL_PARAMETERS = {
     "rbf": ("gamma",),
     "sigmoid": ("gamma", "coef0"),
 }
-_WIDEST_WEIGHTS = 1 << 24  # Summing sparse vectors into weights takes memory by width.
 
 
 class Pairwise(NamedTuple):
@@ -90,7 +89,7 @@ def to_expansion(form: Pairwise, tolerance: float) -> tuple[Expansion, int]:
     used = np.unique(coefficients.indices)
     vectors = in_fastest_layout(form.vectors[used])
     exact = Expansion(form.kernel, vectors, coefficients[:, used].sorted_indices(), -sign * form.rho)
-    if not len(used) or (form.kernel.name == "linear" and exact.width > _WIDEST_WEIGHTS):
+    if not len(used):
         return exact, len(used)
     origin = np.zeros(exact.width if is_dense(vectors) else 0)
     smallest = smallest_expansion(exact, origin, tolerance, thread_count(None))

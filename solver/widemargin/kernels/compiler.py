@@ -57,7 +57,7 @@ def by_first_argument(implementations: dict[type, Any]) -> Callable[..., Any]:
         raise TypeError("only compiled code can call this function")
 
     @overload(chosen, strict=False, jit_options=_HELPER_OPTIONS)  # type: ignore[untyped-decorator]
-    def choose(*arguments: Any) -> Callable[..., Any]:
+    def choose(*arguments: Any) -> Any:
         return implementations[arguments[0].instance_class]
 
     return chosen

@@ -16,7 +16,8 @@ from widemargin.kernels.rows import Rows
 from widemargin.kernels.space import Space
 from widemargin.kernels.sweep import Block, Lines, Sums, sweep
 
-_ROWS_ALWAYS_IN_DOUBLE = 256  # Up to here, checking a float32 result costs more than float32 saves.
+SMALL_ROWS = 384
+"""Up to here a problem is solved in float64: checking a float32 result would cost more than it saves."""
 _LARGEST_SINGLE_ROUNDING = 1e-3
 _SINGLE_RANGE = 1e12
 _LARGEST_KERNEL_VALUE = 1e150
@@ -180,7 +181,7 @@ def _rounding(space: Space, matrix: Matrix, dtype: DTypeLike) -> Doubles:
 
 
 def _single_suffices(space: Space, matrix: Matrix) -> bool:
-    if len(space.norms) <= _ROWS_ALWAYS_IN_DOUBLE or space.form.by_differences:
+    if len(space.norms) <= SMALL_ROWS or space.form.by_differences:
         return False
     magnitudes = _magnitudes(space)
     extremes = (space.norms.max(), space.form.scale, magnitudes.max())

@@ -13,16 +13,15 @@ from widemargin.optimize.precision import Drift
 from widemargin.optimize.problem import Problem, Progress, Settings, Solution, Stop
 from widemargin.optimize.row_cache import RowCache
 from widemargin.optimize.shrinking import ActiveSet
-from widemargin.optimize.smo import run_smo
+from widemargin.optimize.smo import run_smo, step_budget
 from widemargin.optimize.stall import StallDetector
 from widemargin.optimize.start import feasible_start
-from widemargin.optimize.working_set import Extremes, Selector, adopt, restrict
+from widemargin.optimize.working_set import Extremes, Selector, adopt, find_biases, restrict
 
 _GAP_REDUCTION = 0.3
 """A working set is solved until its gap is this share of the whole gap. Any further work would soon be undone."""
-_SINGLE_GAP_REDUCTION = 1e-4
-_TINY, _TINY_TOLERANCE = 256, 1e-9
-_STEPS_PER_VARIABLE = 40
+_WHOLE_GAP_REDUCTION = 1e-4
+"""The same for a working set of every active variable: about as far as float32 gradients can go."""
 _SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO gets Newton's help."""
 _UNBOUNDED_DRIFT = 1e-2
@@ -98,9 +97,11 @@ class _Solver:
         block = active.cache.block(slots)
 
         gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
-        budget = _STEPS_PER_VARIABLE * max(len(members), 64)
+        budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        steps, smo_gain = run_smo(block, part, extremes.gap, self._target(len(members), extremes.gap), allowed)
+        reduction = _WHOLE_GAP_REDUCTION if len(members) == len(active.variables) else _GAP_REDUCTION
+        target = max(0.9 * settings.tolerance, reduction * extremes.gap)
+        steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
 
@@ -113,17 +114,6 @@ class _Solver:
             state = self.steps, extremes.gap, settings.tolerance, len(active.rows), self.moves
             settings.on_progress(Progress(*state, lambda: active.unsettled_count(active.extremes())))
         return len(vectors) > 0 and not self.stall.is_stalled(extremes.gap, gain + smo_gain)
-
-    def _target(self, member_count: int, gap: float) -> float:
-        """The gap at which SMO leaves a working set."""
-        tolerance = self.settings.tolerance
-        if member_count < len(self.active.variables):
-            return max(0.9 * tolerance, _GAP_REDUCTION * gap)
-        if self.active.gram.single_precision:
-            return max(0.9 * tolerance, _SINGLE_GAP_REDUCTION * gap)
-        # A tiny problem is solved far past tol. That takes microseconds, and its answer then owes nothing to the route.
-        is_tiny = len(self.beta) <= _TINY and self.settings.certify
-        return max(min(0.9 * tolerance, _TINY_TOLERANCE) if is_tiny else 0.9 * tolerance, 1e-13 * gap)
 
     def _save_if_due(self, finished: bool) -> None:
         if (checkpoint := self.settings.checkpoint) and checkpoint.is_due(finished):
@@ -145,15 +135,6 @@ class _Solver:
 
     def _solution(self, extremes: Extremes, stop: Stop) -> Solution:
         self._save_if_due(finished=True)
-        biases = self._biases(extremes)
-        return Solution(self.beta, self.scores, biases, extremes.gap, self.steps, stop, self.drift.squared_path)
-
-    def _biases(self, extremes: Extremes) -> Doubles:
-        """The mean gradient of each group's free variables or, with none, the middle of the range that is optimal."""
-        problem = self.problem
-        free = np.flatnonzero((problem.lower < self.beta) & (self.beta < problem.upper))
-        gradients, biases = problem.gain[free] - self.scores[problem.slot[free]], np.empty(len(problem.totals))
-        for group, ends in enumerate(zip(extremes.highest, extremes.lowest, strict=True)):
-            known = gradients[problem.group[free] == group].tolist() or list(filter(math.isfinite, ends))
-            biases[group] = math.fsum(known) / max(1, len(known))
-        return biases
+        biases, gaps, steps = np.empty(len(self.problem.totals)), np.array([extremes.gap]), np.array([self.steps])
+        find_biases(self.problem, self.beta, self.scores, self.active.variables, extremes, biases)
+        return Solution(self.beta, self.scores, biases, gaps, steps, stop, self.drift.squared_path)

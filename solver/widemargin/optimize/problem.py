@@ -27,6 +27,11 @@ class Problem(NamedTuple):
     upper: Doubles
     group: Indexes
     totals: Doubles
+    starts: Indexes
+    """[0, the number of variables], or where each of several independent problems begins and the last one ends.
+
+    Each of those has its own run of `rows` and of `totals`, and numbers its groups from 0.
+    """
 
 
 class Subproblem(NamedTuple):
@@ -67,8 +72,9 @@ class Solution(NamedTuple):
     scores: Doubles
     biases: Doubles
     """For each group, the gradient of its free variables."""
-    gap: float
-    steps: int
+    gaps: Doubles
+    steps: Indexes
+    """For each problem, as the gaps are."""
     stop: Stop
     squared_path: float
     """Σ change² over all the updates that built the scores, which measures their rounding error."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.compiler import compiled, helper
+from widemargin.kernels.compiler import compiled, compiled_briefly, helper
 from widemargin.kernels.matrix import Floats
 from widemargin.kernels.panels import aligned_empty
 from widemargin.kernels.simd import (
@@ -89,6 +89,12 @@ def move(problem: Subproblem, t: int, change: float) -> None:
     bound = problem.upper[t] if change > 0 else problem.lower[t]
     reaches = abs(change) * _AT_BOUND >= abs(bound - problem.beta[t])
     problem.beta[t] = bound if reaches and change else problem.beta[t] + change
+
+
+@compiled_briefly
+def step_budget(size: int) -> int:
+    """A working set that needs more steps than this is ill-conditioned."""
+    return 40 * max(size, 64)
 
 
 @compiled

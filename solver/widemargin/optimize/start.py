@@ -29,7 +29,7 @@ def feasible_start(cache: RowCache, problem: Problem, earlier: Solution | None) 
             if earlier is not None:  # The variables whose gradients most favour the move go first.
                 gradient = problem.gain[members] - scores[problem.slot[members]]
                 members = members[np.argsort(-np.sign(missing) * gradient, kind="stable")]
-            _fill(beta, problem.upper if missing > 0 else problem.lower, members, missing)
+            fill_group(problem, beta, members, group, missing)
     changes = np.bincount(problem.slot, beta - before, len(scores)).astype(np.float64, copy=False)
     moved = np.flatnonzero(np.abs(changes) > _SETTLED * np.abs(beta).max())
     return beta, scores + cache.product(np.arange(len(scores)), problem.rows, moved, changes[moved])
@@ -48,13 +48,15 @@ def _best_multiple(problem: Problem, earlier: Solution) -> float:
 
 
 @compiled
-def _fill(beta: Doubles, bounds: Doubles, order: Indexes, missing: float) -> None:
+def fill_group(problem: Problem, beta: Doubles, order: Indexes, group: int, missing: float) -> None:
+    """Add `missing` to a group's sum, moving each of its variables in turn as far as it can go."""
     negligible = abs(missing) * _SETTLED * 100
     for t in order:
-        room = bounds[t] - beta[t]
-        if abs(room) > abs(missing) + negligible:
-            beta[t] += missing
-            return
-        beta[t], missing = bounds[t], missing - room
         if abs(missing) <= negligible:
             return
+        if problem.group[t] == group:
+            bound = problem.upper[t] if missing > 0 else problem.lower[t]
+            if abs(bound - beta[t]) > abs(missing) + negligible:
+                beta[t], missing = beta[t] + missing, 0.0
+            else:
+                beta[t], missing = bound, missing - (bound - beta[t])

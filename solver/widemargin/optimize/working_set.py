@@ -58,12 +58,12 @@ class Selector:
 
 def find_extremes(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, threads: int) -> Extremes:
     if is_long(variables):
-        variables = sift(lambda segment: _extremes(problem, beta, scores, segment)[2], variables, threads)
-    return Extremes(*_extremes(problem, beta, scores, variables))
+        variables = sift(lambda segment: extremes_among(problem, beta, scores, segment)[2], variables, threads)
+    return Extremes(*extremes_among(problem, beta, scores, variables))
 
 
 @compiled
-def _extremes(
+def extremes_among(
     problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes
 ) -> tuple[Doubles, Doubles, Indexes, float]:
     groups = len(problem.totals)
@@ -81,6 +81,22 @@ def _extremes(
         highest[group], lowest[group], holders[2 * group], holders[2 * group + 1] = high, low, high_at, low_at
         gap = max(gap, high - low)
     return highest, lowest, holders, gap
+
+
+@compiled
+def find_biases(
+    problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, extremes: Extremes, out: Doubles
+) -> None:
+    """The mean gradient of each group's free variables or, with none, the middle of the range that is optimal."""
+    for group in range(len(problem.totals)):
+        total, count = 0.0, 0
+        for t in variables:
+            if problem.lower[t] < beta[t] < problem.upper[t] and problem.group[t] == group:
+                total, count = total + (problem.gain[t] - scores[problem.slot[t]]), count + 1
+        if not count:
+            for end in (extremes.highest[group], extremes.lowest[group]):
+                total, count = (total + end, count + 1) if np.isfinite(end) else (total, count)
+        out[group] = total / max(1, count)
 
 
 @helper
@@ -151,12 +167,12 @@ def restrict(
     """The members' subproblem and their slots. Gradients are shifted to near zero, where float32 is finest."""
     values, (groups, slots) = np.empty((4, len(members))), np.empty((2, len(members)), np.int64)
     part = Subproblem(values[0], values[1], values[2], values[3], groups, len(problem.totals))
-    _gather(problem, beta, scores, members, extremes, part, slots)
+    gather(problem, beta, scores, members, extremes, part, slots)
     return part, slots
 
 
 @compiled_briefly
-def _gather(
+def gather(
     problem: Problem,
     beta: Doubles,
     scores: Doubles,

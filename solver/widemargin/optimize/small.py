@@ -1,0 +1,116 @@
+"""Many small problems in one compiled call. For a few hundred rows, a round's Python costs more than its arithmetic."""
+
+import numpy as np
+
+from widemargin.kernels.compiler import compiled
+from widemargin.kernels.gram import Gram
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, distinct
+from widemargin.kernels.panels import aligned_empty
+from widemargin.kernels.simd import lane_count
+from widemargin.optimize.decomposition import solve
+from widemargin.optimize.problem import Problem, Settings, Solution, Stop, Subproblem
+from widemargin.optimize.row_cache import RowCache
+from widemargin.optimize.smo import run_smo, step_budget
+from widemargin.optimize.start import fill_group
+from widemargin.optimize.working_set import Extremes, extremes_among, find_biases, gather
+
+# A fit this small is solved far past tol. That takes microseconds, and its answer then owes nothing to the route.
+_POLISHED_VARIABLES, _POLISHED_GAP = 1024, 1e-9
+
+
+class SmallProblems:
+    """Problems whose rows, all together, have a kernel matrix that is cheap to hold in float64."""
+
+    def __init__(self, gram: Gram, rows: Indexes) -> None:
+        self._gram, every = gram.in_double, distinct(np.sort(rows))
+        self._block, self._places = self._gram.block(every), every.searchsorted(rows)
+
+    def solve(self, problem: Problem, settings: Settings) -> Solution:
+        count, tolerance = len(problem.starts) - 1, settings.tolerance
+        polished = settings.certify and len(problem.slot) <= _POLISHED_VARIABLES
+        target = min(0.9 * tolerance, _POLISHED_GAP) if polished else 0.9 * tolerance
+        beta, scores, biases = np.zeros(len(problem.slot)), np.zeros(len(problem.rows)), np.empty(len(problem.totals))
+        gaps, steps = np.empty(count), np.zeros(count, np.int64)
+        stop: Stop = "converged"
+        max_steps = 2**62 if settings.max_steps is None else settings.max_steps
+        _solve_each(self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps)
+
+        for number in np.flatnonzero(
+            ~(gaps <= tolerance)
+        ).tolist():  # These need Newton steps, or a reason for stopping.
+            variables, rows, groups = _extent(problem, number)
+            alone = Problem(
+                problem.rows[rows],
+                problem.slot[variables] - rows.start,
+                problem.gain[variables],
+                problem.lower[variables],
+                problem.upper[variables],
+                problem.group[variables],
+                problem.totals[groups],
+                np.array([0, variables.stop - variables.start]),
+            )
+            result = solve(RowCache(self._gram, alone.rows, 0, 1), alone, settings._replace(checkpoint=None))
+            beta[variables], scores[rows], biases[groups], (gaps[number],), (steps[number],) = result[:5]
+            stop = result.stop if stop == "converged" or result.stop == "unbounded" else stop
+        return Solution(beta, scores, biases, gaps, steps, stop, 0.0)
+
+
+def _extent(problem: Problem, number: int) -> tuple[slice, slice, slice]:
+    """One problem's variables, rows and groups."""
+    first, last = problem.starts[number : number + 2]
+    groups = len(problem.totals) // (len(problem.starts) - 1)
+    rows = slice(problem.slot[first], problem.slot[last - 1] + 1)
+    return slice(first, last), rows, slice(number * groups, (number + 1) * groups)
+
+
+@compiled
+def _solve_each(
+    block: Floats,
+    places: Indexes,
+    batch: Problem,
+    target: float,
+    max_steps: int,
+    beta: Doubles,
+    scores: Doubles,
+    biases: Doubles,
+    gaps: Doubles,
+    steps: Indexes,
+) -> None:
+    groups, lanes = len(batch.totals) // len(gaps), lane_count(block)
+    for number in range(len(gaps)):
+        first, size = batch.starts[number], batch.starts[number + 1] - batch.starts[number]
+        totals = batch.totals[number * groups : (number + 1) * groups]
+        problem = Problem(
+            batch.rows, batch.slot, batch.gain, batch.lower, batch.upper, batch.group, totals, batch.starts
+        )
+        padded, indexes, values = -(-size // lanes) * lanes, np.empty((4, size), np.int64), np.empty((5, size))
+        variables, own_places, own_scores = indexes[0], indexes[1], values[4]
+        part = Subproblem(values[0], values[1], values[2], values[3], indexes[2], groups)
+        own = aligned_empty(size * padded, block).reshape(size, padded)
+        for k in range(size):
+            variables[k], own_places[k] = first + k, places[batch.slot[first + k]]
+        for k in range(size):
+            source = block[own_places[k]]
+            for j in range(padded):
+                own[k, j] = source[np.uint64(own_places[j])] if j < size else 0.0
+        for group in range(groups):
+            fill_group(problem, beta, variables, group, totals[group])
+
+        for is_solved in (False, True):
+            for j in range(size):
+                own_scores[j] = 0
+            for k in range(size):
+                amount = beta[first + k]
+                for j in range(size if amount else 0):
+                    own_scores[j] += amount * own[k, j]
+            for k in range(size):
+                scores[batch.slot[first + k]] = own_scores[k]
+            extremes = Extremes(*extremes_among(problem, beta, scores, variables))
+            if is_solved or extremes.gap <= target:
+                find_biases(problem, beta, scores, variables, extremes, biases[number * groups :])
+                gaps[number] = extremes.gap
+                break
+            gather(problem, beta, scores, variables, extremes, part, indexes[3])
+            steps[number], _ = run_smo(own, part, extremes.gap, target, min(max_steps, step_budget(size)))
+            for k in range(size):
+                beta[first + k] = part.beta[k]
