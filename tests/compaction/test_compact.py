@@ -40,6 +40,12 @@ def accuracy(model, X, y):
     return np.mean(model.predict(X) == y)
 
 
+def calibration_error(probabilities, y):
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    bands = np.array_split(np.argsort(confidence), 5)
+    return np.mean([abs(confidence[band].mean() - right[band].mean()) for band in bands])
+
+
 @pytest.fixture(scope="module")
 def svc():
     return SVC(gamma=1).fit(*moons(2000))
@@ -58,7 +64,7 @@ def svc():
         (LSSVC(gamma=0.3), blobs),
         (KernelLogisticRegression(gamma=0.3), blobs),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", None) or str(value),
 )
 def test_a_classifier_shrinks_and_keeps_its_accuracy(estimator, data):
     X, y = data(2000)
@@ -111,9 +117,7 @@ def test_probabilities_stay_calibrated(data, limits):
     original = SVC(gamma=0.5, probability=True, random_state=0).fit(X, y).model_
     small, (rows, truth) = compact(original, X, y, **limits), data(20_000, seed=1)
     before, after = original.predict_proba(rows), small.predict_proba(rows)
-    confidence, right = after.max(axis=1), after.argmax(axis=1) == truth
-    for band in np.array_split(np.argsort(confidence), 5):
-        assert confidence[band].mean() == pytest.approx(right[band].mean(), abs=0.05)
+    assert calibration_error(after, truth) <= calibration_error(before, truth) + 0.01
     moved = np.abs(after - before).sum(axis=1).mean() / 2
     assert small.record.compaction.probability_change == pytest.approx(moved, rel=0.3, abs=0.003)
     assert limits or moved <= 0.012

@@ -110,8 +110,10 @@ def _search(model: Model, report: Compaction, fitted: Sample, held_out: Sample, 
     if understudy:
         # The original learnt from more rows than its understudy, and needs as many more vectors as it has.
         size = math.ceil(student.size * max(1, report.vectors / understudy.expansion.vectors.shape[0]))
+        if cap:
+            size = min(size, cap) if found else cap
         student = student.taught_by(model, fitted.joined(held_out))
-        best_of_size(student, min(size, cap or size) if found or not cap else cap)
+        best_of_size(student, size)
         small = student.model()
     count = small.expansion.vectors.shape[0]
     if not cap and (count >= report.vectors or stored_numbers(small) >= stored_numbers(model)):

@@ -94,7 +94,8 @@ def course_of(teacher: Model, vectors: Matrix, sample: Sample, random: np.random
 
 
 def _emphasis(margins: Doubles, reach: float) -> Doubles:
-    return np.maximum(1 / (1 + np.square(margins / reach)), 1e-6)
+    emphasis: Doubles = 1 / (1 + np.square(margins / reach))
+    return emphasis.clip(1e-6)
 
 
 def _verdicts(teacher: Model, features: Matrix, threads: int) -> _Verdicts:

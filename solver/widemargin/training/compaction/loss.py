@@ -78,14 +78,14 @@ class Judge:
         return self._class_loss(answers, len(model.classes)) if len(model.classes) else self._r2_loss(answers)
 
     def _answers(self, model: Model) -> _Answers:
-        decision, slices = model.decision, []
+        decision, slices = model.decision, list[_Answers]()
         for outputs in sliced_outputs(model, self._probes, self._threads):
             shares = decision.probabilities(outputs) if decision.probability else outputs[:, :0]
             if decision.task == "regression":
-                slices.append((outputs, outputs, shares))
+                slices.append(_Answers(outputs, outputs, shares))
             else:
                 winners = decision.winners(outputs)
-                slices.append((winners, decision.margins(outputs, winners), shares))
+                slices.append(_Answers(winners, decision.margins(outputs, winners), shares))
         return _Answers._make(map(np.concatenate, zip(*slices, strict=True)))
 
     def _r2_loss(self, answers: _Answers) -> Loss:

@@ -140,7 +140,7 @@ class Design:
             factor = kernel.gamma * kernel.degree
         elif kernel.name == "sigmoid":
             slopes, factor = [1 - block * block for block in self._blocks], kernel.gamma
-        coefficients = fit.coefficients.astype(bench.dtype)
+        coefficients: Floats = fit.coefficients.astype(bench.dtype)
 
         def pull(chunk: int) -> Doubles:
             span = self._spans[chunk]
@@ -152,4 +152,5 @@ class Design:
             return towards_rows - forces.sum(axis=0)[:, None] * offsets if kernel.name == "rbf" else towards_rows
 
         offsets = positions - bench.space.centre if bench.space.dense else positions
-        return 2 * factor * np.sum(parallel_map(pull, range(len(self._spans)), bench.threads), axis=0, dtype=np.float64)
+        pulls = parallel_map(pull, range(len(self._spans)), bench.threads)
+        return 2 * factor * sum(pulls, np.zeros_like(positions))

@@ -5,6 +5,7 @@ So the search is rehearsed on an understudy: the same kind of model, trained aga
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -34,7 +35,9 @@ def understudy_of(model: Model, fitted: Sample, held_out: Sample, threads: int) 
         return None
 
     estimator = KINDS[record.kind].estimator()
-    settings = {name: float("inf") if value == "inf" else value for name, value in record.parameters.items()}
+    settings: dict[str, Any] = {
+        name: float("inf") if value == "inf" else value for name, value in record.parameters.items()
+    }
     settings["n_jobs"] = threads
     if isinstance(settings.get("class_weight"), dict):
         settings["class_weight"] = dict(enumerate(settings["class_weight"].values()))

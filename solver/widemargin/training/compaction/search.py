@@ -8,7 +8,7 @@ from widemargin.training.compaction.loss import Judge
 from widemargin.training.compaction.student import Student
 
 _SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
-# Past its first rungs, the loss has not been seen to fall faster than this power of the size.
+# Past the first rungs, the search stops if even a loss that fell as size^−1.5 would miss the tolerance.
 _SIZE_FOR_FORECAST, _STEEPEST_DECLINE = 100, 1.5
 
 
@@ -42,6 +42,5 @@ def best_of_size(student: Student, size: int) -> None:
     size = min(size, student.largest_size)
     while True:
         student.advance(min(size, max(_first_size(student), math.ceil(student.size * _LARGEST_STEP))))
-
         if student.size >= size:
             return

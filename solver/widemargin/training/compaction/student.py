@@ -107,7 +107,7 @@ class Student:
             return
         start = to_dense(self._vectors)
         first_error, first_gradient, influence = self._error(parts, start)
-        if not first_error > 0:
+        if not (first_error > 0 and influence.any()):
             return
         reach = math.sqrt(self._bench.space.norms.mean())
         if kernel.name == "rbf" and kernel.gamma * reach**2 > 1:
