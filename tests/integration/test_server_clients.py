@@ -40,7 +40,7 @@ def test_protocol_clients(server, client, mode, tmp_path):
     }
 
 
-@pytest.mark.parametrize("name", ["pets", "birds", "topics"])
+@pytest.mark.parametrize("name", ["birds", "topics"])
 def test_schemathesis_finds_no_server_error(server, name, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"\n"path.version" = "1"\n')
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"

@@ -131,7 +131,10 @@ def models():
     scaling = {name: np.array([0.0, value]) for name, value in statistics.items()}
     words = csr_array((np.ones(40), np.arange(40) * 50, np.arange(41)), (40, 2000))
     topics = widemargin.SVC(C=10, gamma=1).fit(words, np.arange(40) % 2)
+    corners = [[0, 0], [4, 0], [5, 2], [5, 6], [2, 5], [-2, 3]], [0, 0, 1, 1, 2, 2]
     return {
+        "tied": as_model(widemargin.SVC(kernel="linear", C=100).fit(*corners)),
+        "untied": as_model(widemargin.SVC(kernel="linear", C=100, break_ties=True).fit(*corners)),
         "iris": as_model(widemargin.SVC(probability=True, random_state=0).fit(IRIS.data, names)),
         "pets": two_labels("cat", "été"),
         "birds": replace(as_model(birds), inputs=Inputs(table, scale=np.array([1, 1 / 800]), **scaling)),

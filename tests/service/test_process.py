@@ -164,3 +164,13 @@ def test_workers_follow_the_cpu_limit(monkeypatch, machine, permitted, workers):
     monkeypatch.setattr(os, "cpu_count", lambda: machine)
     monkeypatch.setattr(starting, "permitted_cores", lambda: permitted)
     assert starting.default_workers() == workers
+
+
+def test_a_drain_keeps_serving_new_connections(folder):
+    with Server(folder / "pets.wm", "--drain-seconds", 600) as server:
+        server.process.terminate()
+        until(lambda: server.get("/v2/health/ready").status_code == 503)
+        until(lambda: server.predict("pets", [[0]]).headers.get("connection") == "close")
+        assert server.predict("pets", [[1]]).json() == {"predictions": ["été"]}
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(60) == 0

@@ -144,3 +144,9 @@ def test_metadata_describes_the_real_tensors(server, name):
 def test_a_version_by_number(server):
     assert predictions(server.infer("iris/versions/1", tensor(FLOWERS))) == SPECIES
     assert "no version" in error_of(server.infer("iris/versions/7", tensor(FLOWERS)), 404)
+
+
+@pytest.mark.parametrize(("name", "winner"), [("tied", 0), ("untied", 2)])
+def test_a_tied_vote_is_settled_alike_in_both_protocols(server, name, winner):
+    assert predictions(server.infer(name, tensor([[2, 2.5]]))) == [winner]
+    assert server.predict(name, [[2, 2.5]]).json() == {"predictions": [winner]}
