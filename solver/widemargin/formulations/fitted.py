@@ -17,7 +17,7 @@ from widemargin.model.record import Convergence
 from widemargin.optimize.design import Design
 from widemargin.optimize.outcome import Outcome
 
-_USELESS_GAP = 0.01
+_USELESS_GAP = 1e-3
 
 
 class Fitted(NamedTuple):

@@ -16,7 +16,7 @@ from widemargin.formulations.fitted import Fitted, linear_fit, positive_classes
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map
 from widemargin.optimize.design import Design
-from widemargin.optimize.hinge import method_of_multipliers, solve_hinge
+from widemargin.optimize.hinge import solve_hinge
 from widemargin.optimize.losses import Hinge, MulticlassHinge
 from widemargin.optimize.outcome import Limits, Outcome
 from widemargin.optimize.perceptron import Schedule, separate
@@ -55,7 +55,7 @@ def crammer_singer(problem: LinearProblem, class_count: int, limits: Limits) -> 
     """loss = max(0, 1 − the lead of the row's class over its best rival)."""
     design, own = problem.design(limits.threads), np.eye(class_count)[problem.examples.target.astype(np.int64)]
     loss = MulticlassHinge(own, own * problem.costs[:, None], np.zeros((design.size, 1)))
-    outcome = method_of_multipliers(design, loss, np.zeros((design.width, class_count)), np.zeros_like(own), limits)
+    outcome = solve_hinge(design, loss, limits)
     return linear_fit(design, [outcome._replace(point=np.diff(outcome.point)) if class_count == 2 else outcome])
 
 

@@ -10,17 +10,19 @@ from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import raise_if_cancelled
 from widemargin.optimize.design import Design
 from widemargin.optimize.design_rows import Rows, add_row, prefetch_row, row_dot
-from widemargin.optimize.losses import Hinge, MulticlassHinge, best_multiplier
+from widemargin.optimize.losses import Hinge, MulticlassHinge, best_multiplier, to_best_multipliers
 from widemargin.optimize.outcome import Limits, Outcome
 from widemargin.optimize.prefetch import LOOKAHEAD, prefetch
 
 _PASSES_PER_ROUND = 6
 _FEWEST_VISITS = 2000
+_ROUNDING = 1e-14
 _VALUES_BETWEEN_INTERRUPTS = 200_000_000
 
 
 class _Descent(NamedTuple):
     weights: Doubles
+    """Outputs × features."""
     beta: Doubles
     norms: Doubles
     scores: Doubles
@@ -28,11 +30,13 @@ class _Descent(NamedTuple):
     seed: Indexes
 
 
-def descend(design: Design, loss: Hinge, multipliers: Doubles, patience: int, limits: Limits) -> Outcome:
+def descend(
+    design: Design, loss: Hinge | MulticlassHinge, multipliers: Doubles, patience: int, limits: Limits
+) -> Outcome:
     """Fill in `multipliers`. It stalls if, at its latest pace, it would need more than `patience` further rounds."""
-    point, scores, size = np.zeros((design.width, 1)), np.zeros((design.size, 1)), design.size
-    descent = _Descent(point.ravel(), multipliers.ravel(), design.norms, scores.ravel(), np.zeros(1, np.int64))
-    affordable = _VALUES_BETWEEN_INTERRUPTS * size // design.value_count
+    (size, outputs), scores = multipliers.shape, np.zeros_like(multipliers)
+    descent = _Descent(np.zeros((outputs, design.width)), multipliers, design.norms, scores, np.zeros(1, np.int64))
+    point, affordable = descent.weights.T, _VALUES_BETWEEN_INTERRUPTS * size // (design.value_count * outputs)
     visits = max(size, _FEWEST_VISITS, min(_PASSES_PER_ROUND * size, affordable))
     # The gap is about the square of the violations with a smooth loss, and in proportion to them with corners.
     power = 0.5 if loss.softness.any() else 1.0
@@ -40,7 +44,10 @@ def descend(design: Design, loss: Hinge, multipliers: Doubles, patience: int, li
     violation, goal = math.inf, np.abs(loss.target).mean() * limits.tolerance**power
     for steps in range(1, limits.max_steps + 1):
         raise_if_cancelled()
-        violation = _visit_rows(design.rows, loss, descent, visits, violation, goal)
+        if isinstance(loss, Hinge):
+            violation = _visit_rows(design.rows, loss, descent, visits, violation, goal)
+        else:
+            violation = _visit_rows_by_class(design.rows, loss, descent, visits, goal)
         scores[:] = design.scores(point)
         objective, gap = objective_and_gap(loss, point, scores, multipliers, point)
         if gap <= limits.tolerance:
@@ -91,10 +98,10 @@ def _visit_rows(rows: Rows, loss: Hinge, descent: _Descent, visits: int, violati
 
     A row is dropped for the rest of the round once the last pass's violation could not unsettle it.
     """
-    weights, beta, norms, scores, seed = descent
+    weights, beta, norms, seed = descent.weights[0], descent.beta.reshape(-1), descent.norms, descent.seed
     active, count = np.arange(len(beta)), 0
     for row in range(len(beta)):
-        pull = loss.target[row] - scores[row] + norms[row] * beta[row]
+        pull = loss.target[row] - descent.scores[row, 0] + norms[row] * beta[row]
         active[count] = row
         count += not _is_settled(loss, row, pull, norms[row] + loss.softness[row], beta[row], violation)
     while visits > 0 and count:
@@ -114,6 +121,34 @@ def _visit_rows(rows: Rows, loss: Hinge, descent: _Descent, visits: int, violati
             elif _is_settled(loss, row, pull, softness, best, reach):
                 continue
             active[kept], kept = row, kept + 1
+        count = kept
+        if violation <= goal:
+            break
+    return violation
+
+
+@compiled_sums
+def _visit_rows_by_class(rows: Rows, loss: MulticlassHinge, descent: _Descent, visits: int, goal: float) -> float:
+    """The same with one multiplier for each class. A row that a visit leaves alone is dropped for the round."""
+    weights, beta, norms, _, seed = descent
+    active, best, violation = np.arange(len(beta)), np.empty(len(weights)), 0.0
+    count = len(active)
+    while visits > 0 and count:
+        shuffle(active[:count], seed)
+        visits, violation, kept = visits - count, 0.0, 0
+        for row in active[:count]:
+            for output in range(len(best)):
+                score = row_dot(rows, row, weights[output])
+                best[output] = loss.target[row, output] - score + norms[row] * beta[row, output]
+            # An empty row moves no weight, so its best multipliers are those of any short enough row.
+            to_best_multipliers(best, loss.upper[row], norms[row] or 0.25 / loss.upper[row].sum())
+            largest = 0.0
+            for output in range(len(best)):
+                change = best[output] - beta[row, output]
+                if abs(change) * norms[row] > _ROUNDING or not norms[row]:
+                    add_row(rows, row, change, weights[output])
+                    beta[row, output], largest = best[output], max(largest, abs(change) * norms[row])
+            active[kept], kept, violation = row, kept + (largest > 0), max(violation, largest)
         count = kept
         if violation <= goal:
             break

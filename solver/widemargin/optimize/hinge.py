@@ -21,25 +21,26 @@ _NARROWEST_CORNER = 1e-6
 _IDLE_ROUNDS = 8
 
 
-def solve_hinge(design: Design, loss: Hinge, limits: Limits) -> Outcome:
-    smooth, narrow = bool(loss.softness.any()), hessian_price(design, 1.0) <= _CHEAP_HESSIAN
-    point, multipliers, steps = np.zeros((design.width, 1)), np.zeros((design.size, 1)), 0
+def solve_hinge(design: Design, loss: Hinge | MulticlassHinge, limits: Limits) -> Outcome:
+    outputs, smooth = loss.target.size // design.size, bool(loss.softness.any())
+    narrow = outputs == 1 and hessian_price(design, 1.0) <= _CHEAP_HESSIAN
+    point, multipliers, steps = np.zeros((design.width, outputs)), np.zeros((design.size, outputs)), 0
     if not (smooth and (narrow or np.mean(design.norms / loss.softness) > _STIFFEST_FOR_COORDINATES)):
         patience = _ROUNDS_FOR_NEWTON if narrow or smooth else _ROUNDS_FOR_WIDE_MULTIPLIERS
         outcome = descend(design, loss, multipliers, patience, limits)
         if outcome.stop != "stalled":
             return outcome
-        point, steps = outcome.point, outcome.steps
+        point, steps = np.ascontiguousarray(outcome.point), outcome.steps
     limits = limits._replace(max_steps=limits.max_steps - steps)
     if smooth:
         functions = LinearFunctions(design)
         outcome = minimise(functions, loss, point, functions.excess, limits)
     else:
-        outcome = method_of_multipliers(design, loss, point, multipliers, limits)
+        outcome = _method_of_multipliers(design, loss, point, multipliers, limits)
     return outcome._replace(steps=steps + outcome.steps)
 
 
-def method_of_multipliers(
+def _method_of_multipliers(
     design: Design, loss: Hinge | MulticlassHinge, point: Doubles, multipliers: Doubles, limits: Limits
 ) -> Outcome:
     """Each round minimises the loss with its corners rounded about the last multipliers, and then narrows them."""

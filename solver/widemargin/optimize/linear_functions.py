@@ -59,8 +59,9 @@ class LinearFunctions:
     def newton_step(self, gradient: Doubles, curvature: Curvature, accuracy: float) -> tuple[Doubles, bool]:
         design, diagonal = self._design, curvature.diagonal
         price = hessian_price(design, np.count_nonzero(diagonal) / diagonal.size, diagonal.shape[1], gradient.shape[1])
+        most = min(price, _MOST_STEPS)
         if self._steps_since_factoring + _FEWEST_STEPS >= price:
-            self._inverses, self._steps_since_factoring = [], 0
+            self._inverses, self._steps_since_factoring, most = [], 0, _MOST_STEPS
             for weight in diagonal.T:
                 self._inverses.append(Cholesky(design.square(weight) + np.diag(self._penalty[:, 0]), design.threads))
         solve = self._solve_factored if self._inverses else self._diagonal_solver(diagonal)
@@ -73,9 +74,8 @@ class LinearFunctions:
             solved = solve(point)
             return solved if curvature.shares is None else solved - solved.mean(axis=1, keepdims=True)
 
-        most = _MOST_STEPS if price == math.inf else max(price, _FEWEST_STEPS * len(self._inverses) ** 2, _FEWEST_STEPS)
         for iterate in conjugate_gradients(times, precondition, -gradient):
-            if iterate.reduction <= accuracy or iterate.steps >= min(most, _MOST_STEPS):
+            if iterate.reduction <= accuracy or iterate.steps >= most:
                 break
         self._steps_since_factoring += iterate.steps
         return iterate.solution, iterate.reduction <= accuracy

@@ -125,7 +125,7 @@ class Hinge(NamedTuple):
 def best_multiplier(loss: Hinge, row: int, pull: float, softness: float) -> float:
     """The β within the row's bounds that maximises β pull − ε |β| − ½ softness β²."""
     excess = pull - min(max(pull, -loss.epsilon), loss.epsilon)
-    return min(max(excess / max(softness, 1e-300), loss.lower[row]), loss.upper[row])  # type: ignore[no-any-return]
+    return min(max(excess / max(softness, 1e-300), loss.lower[row]), loss.upper[row])
 
 
 @compiled
@@ -154,11 +154,9 @@ class MulticlassHinge(NamedTuple):
         return float(np.vdot(multipliers, self.target - scores - self.softness / 2 * multipliers))
 
     def multipliers(self, scores: Doubles) -> Doubles:
-        """upper − β is a projection onto the simplex whose sum is the row's cost."""
-        wanted = self.upper - (self.target - scores) / self.softness
-        totals = np.sort(wanted, axis=1)[:, ::-1].cumsum(axis=1) - self.upper.sum(axis=1, keepdims=True)
-        level = (totals / np.arange(1, scores.shape[1] + 1)).max(axis=1, keepdims=True)
-        return self.upper - np.maximum(wanted - level, 0)
+        multipliers = self.target - scores
+        _best_class_multipliers(self, multipliers)
+        return multipliers
 
     def curvature(self, scores: Doubles) -> Curvature:
         free = self.multipliers(scores) < self.upper
@@ -168,3 +166,31 @@ class MulticlassHinge(NamedTuple):
     def smoothed(self, multipliers: Doubles, width: float) -> "MulticlassHinge":
         extra = width / self.upper.sum(axis=1, keepdims=True)
         return MulticlassHinge(self.target + extra * multipliers, self.upper, self.softness + extra)
+
+
+@helper
+def to_best_multipliers(pull: Doubles, upper: Doubles, softness: float) -> None:
+    """Overwrite a row's pull with the β ≤ upper, of sum zero, that maximises β · pull − ½ softness ‖β‖².
+
+    β = min(upper, pull / softness + level). The level is found by Michelot's method: assume that all are free, bound
+    those that pass their bound, and repeat.
+    """
+    level, free = -np.inf, len(pull) + 1
+    for output in range(len(pull)):
+        pull[output] /= max(softness, 1e-100)
+    while True:
+        total, count = 0.0, 0
+        for output in range(len(pull)):
+            is_free = pull[output] + level < upper[output]
+            total, count = total + (pull[output] if is_free else upper[output]), count + is_free
+        if not 0 < count < free:
+            break
+        level, free = -total / count, count
+    for output in range(len(pull)):
+        pull[output] = min(upper[output], pull[output] + level)
+
+
+@compiled
+def _best_class_multipliers(loss: MulticlassHinge, pulls: Doubles) -> None:
+    for row in range(len(pulls)):
+        to_best_multipliers(pulls[row], loss.upper[row], loss.softness[row, 0])

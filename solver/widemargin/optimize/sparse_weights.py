@@ -88,7 +88,7 @@ def _proximal_step(design: Design, curvature: Doubles, weights: Doubles, pull: D
 
 
 def _solve_on_support(columns: Design, model: _Quadratic) -> None:
-    """With the signs fixed, the model is a linear system. Move toward its solution, dropping weights that reach zero."""
+    """With the signs fixed, the model is a linear system. Approach its solution, dropping weights that reach zero."""
     support = np.flatnonzero(model.weights)
     part, weights = columns.matrix[support], model.weights[support]
     hessian = to_dense(part @ part.T)
