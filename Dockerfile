@@ -1,0 +1,47 @@
+# Any image with Python 3.11 and its venv module will do as the base.
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# Behind a proxy with its own certificate authority, mount its bundle and name it here.
+ARG PIP_CERT=""
+WORKDIR /source
+# The dependencies come first, so that a change to the source does not fetch them again. pip stays in this stage.
+COPY pyproject.toml constraints.txt ./
+RUN python3 -m venv --without-pip /opt/widemargin \
+    && python3 -m venv /opt/pip \
+    && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+        > requirements.txt \
+    && /opt/pip/bin/pip --python /opt/widemargin install --no-compile --constraint constraints.txt --requirement requirements.txt
+COPY . .
+RUN /opt/pip/bin/pip --python /opt/widemargin install --no-compile --no-deps .
+ENV PATH=/opt/widemargin/bin:$PATH NUMBA_CACHE_DIR=/opt/widemargin/machine-code
+# Bytecode that is not checked against its source's date stays valid however a registry stores the layer.
+RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/widemargin/lib \
+    && sed -i 's/widemargin_service.cli.main/widemargin_service.image.launch/' /opt/widemargin/bin/widemargin \
+    && python -c 'from widemargin_service.cli.demo import _iris_table; print(_iris_table(), end="")' \
+        > /opt/widemargin/iris.csv
+# The default is every target of this architecture. List fewer, fastest first, for a quicker build.
+ARG CPU_TARGETS=""
+RUN python -m widemargin_service.image.bake ${CPU_TARGETS}
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title="widemargin" \
+      org.opencontainers.image.description="Fast, exact support vector machines, and a server for them" \
+      org.opencontainers.image.licenses="MIT"
+# The official Python images come without the standard library's bytecode.
+RUN python3 -m compileall -q -j 0 -f -x '/(tests?|site-packages)/' --invalidation-mode unchecked-hash \
+        "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && install -d -o 65532 -g 65532 /models
+COPY --from=build /opt/widemargin /opt/widemargin
+ENV PATH=/opt/widemargin/bin:$PATH \
+    NUMBA_CACHE_DIR=/opt/widemargin/machine-code \
+    HOME=/tmp \
+    WIDEMARGIN_HOST=0.0.0.0 \
+    WIDEMARGIN_HTTP_PORT=8080
+USER 65532:65532
+WORKDIR /tmp
+EXPOSE 8080
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "-m", "widemargin_service.image.health"]
+ENTRYPOINT ["widemargin"]
+CMD ["serve", "/models"]
