@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from widemargin.model.model import Model as Model
     from widemargin.model.model import load as load
     from widemargin.training.compaction import compact as compact
+    from widemargin.training.tuning.search import tune as tune
 
 _HOMES = {
     "SVC": "estimators.classifiers",
@@ -43,6 +44,7 @@ _HOMES = {
     "load": "model.model",
     "from_sklearn": "interop.sklearn_models",
     "compact": "training.compaction",
+    "tune": "training.tuning.search",
 }
 __all__ = list(_HOMES)
 

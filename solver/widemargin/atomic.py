@@ -28,7 +28,7 @@ def atomic_writer(path: str | os.PathLike[str], *, replace: bool = True) -> Iter
         else:
             target.hardlink_to(draft)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno and error.filename in (None, str(draft)):
             error.filename, error.filename2 = str(target), None
         raise
     finally:

@@ -179,3 +179,12 @@ def test_large_classes_among_many_small_ones(name):
     np.testing.assert_allclose(ours.decision_function(X[::9]), theirs.decision_function(X[::9]), atol=2e-3, rtol=1e-3)
     np.testing.assert_array_equal(ours.support_, theirs.support_)
     np.testing.assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-2, rtol=1e-2)
+
+
+def test_a_tight_tolerance_gives_the_objective_to_as_many_digits():
+    X, y = class_data(4000, 40, density=0.1)
+    X = (X != 0).astype(float)
+    fitted = SVC(C=16, gamma=1 / 32, tol=1e-6).fit(X, y)
+    beta, vectors = fitted.dual_coef_[0], fitted.support_vectors_
+    expected = beta @ kernel_matrix(vectors, vectors, "rbf", 1 / 32) @ beta / 2 - np.abs(beta).sum()
+    assert fitted.objective_ == pytest.approx(expected, rel=1e-9)

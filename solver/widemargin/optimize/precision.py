@@ -13,13 +13,15 @@ from widemargin.optimize.working_set import Extremes
 _NEGLIGIBLE = 1 / 16
 """An error below this share of the tolerance needs no second look."""
 _GENEROUS = 4.0
+_COARSE = 4.0
+"""With errors this many times the tolerance, every support vector is recomputed, for the objective's sake."""
 
 
 class Drift:
     """How far each row's score may be from its float64 value."""
 
     def __init__(self, active: ActiveSet) -> None:
-        self._active = active
+        self._active, self._is_coarse = active, False
         self._rounding = active.gram.rounding[active.problem.rows]
         self._typical_rounding = float(self._rounding.sum()) / len(self._rounding)
         self._settled = np.zeros(len(self._rounding))
@@ -48,12 +50,14 @@ class Drift:
             reach = bounds[problem.slot] + tolerance
             rises = (beta < problem.upper) & (gradient + reach >= extremes.lowest[problem.group])
             falls = (beta > problem.lower) & (gradient - reach <= extremes.highest[problem.group])
-            doubtful = np.zeros(len(scores), bool)
+            doubtful = (coefficients != 0) & self._is_coarse
             doubtful[problem.slot[rises | falls]] = True
             slots = np.flatnonzero(doubtful & (bounds > _NEGLIGIBLE * tolerance))
             if not len(slots):
                 return extremes
             exact = active.gram.exact_product(problem.rows[slots], problem.rows[support], coefficients[support])
-            self._rounding *= max(1.0, _GENEROUS * float((np.abs(exact - scores[slots]) / bounds[slots]).max()))
+            errors = np.abs(exact - scores[slots])
+            self._rounding *= max(1.0, _GENEROUS * float((errors / bounds[slots]).max()))
+            self._is_coarse |= bool(errors.max() > _COARSE * tolerance)
             scores[slots], self._settled[slots] = exact, 0
             extremes = active.extremes()
