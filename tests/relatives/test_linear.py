@@ -66,6 +66,13 @@ def test_crammer_and_singers_problem(classes):
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
 
 
+def test_crammer_and_singers_problem_converges_on_separable_unscaled_rows():
+    X = np.random.default_rng(0).normal(size=(60, 150)) * np.geomspace(1e-2, 1e4, 150)
+    fitted = LinearSVC(C=0.01, multi_class="crammer_singer").fit(X, np.arange(60) % 4)
+    assert fitted.n_iter_ < 200
+    assert fitted.score(X, np.arange(60) % 4) == 1
+
+
 def test_a_class_weight_is_a_sample_weight():
     X, y = make_classification(100, 6, n_informative=4, n_classes=3, random_state=0)
     by_class, by_row = LinearSVC(class_weight={2: 5}).fit(X, y), LinearSVC().fit(X, y, np.where(y == 2, 5, 1))

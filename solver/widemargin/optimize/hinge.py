@@ -18,6 +18,7 @@ _CHEAP_HESSIAN = 30
 _STIFFEST_FOR_COORDINATES = 30
 _ROUNDS_FOR_NEWTON, _ROUNDS_FOR_WIDE_MULTIPLIERS = 10, 100  # What each costs, in rounds of coordinate descent.
 _NARROWEST_CORNER = 1e-6
+_FAR_GAP, _FIRST_STIFFNESS = 0.9, 1000
 _IDLE_ROUNDS = 8
 
 
@@ -48,6 +49,9 @@ def _method_of_multipliers(
     objective, gap = objective_and_gap(loss, point, scores, multipliers, design.combine(multipliers))
     width = float(np.abs(loss.target.reshape(scores.shape) - scores).mean()) or 1.0
     narrowest, lowest_gap = _NARROWEST_CORNER * width, gap
+    if gap > _FAR_GAP:  # Far from the optimum, Newton's method crosses stiff corners only a few at a time.
+        costs = loss.upper.reshape(design.size, -1).sum(axis=1)
+        width *= max(1.0, float(np.mean(costs * design.norms)) / _FIRST_STIFFNESS)
     while gap > limits.tolerance and steps < limits.max_steps and idle < _IDLE_ROUNDS:
         smoothed = loss.smoothed(multipliers, width)
         inner = limits._replace(tolerance=max(gap / 30, limits.tolerance / 4), max_steps=limits.max_steps - steps)
