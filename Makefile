@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+CLIENTS_INSTALLED := .venv-clients/.installed
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: install demo test test-integration lint benchmark
 
@@ -18,8 +20,18 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses auto --ignore tests/integration
 
-test-integration: $(INSTALLED)
+# The protocol clients pin other versions than ours, so they get an environment of their own.
+$(CLIENTS_INSTALLED): tests/integration/requirements.txt
+	$(PYTHON) -m venv .venv-clients
+	.venv-clients/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+test-integration: $(INSTALLED) $(CLIENTS_INSTALLED)
 	$(BIN)/pytest --quiet tests/integration
+
+benchmark: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --requirement benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks.training $(DATA)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -86,7 +86,7 @@ class Gateway:
                 raise NotPostError("predictions take POST")
             if in_flight[0] > self._settings.max_in_flight:
                 raise BusyError("too many requests are in flight; try again shortly")
-            self._bodies.check_size(int(headers.get(b"content-length", 0)))
+            self._bodies.check_size(int(headers.get(b"content-length", b"").lstrip(b"0") or 0))
             message = await receive()
             if message.get("more_body", True) or b"transfer-encoding" in headers:
                 body = await self._bodies.read_rest(message, scope, receive)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from widemargin.errors import InputError
 from widemargin.estimators.base import KERNEL_CONSTRAINTS, MATRIX_CHECKS, POSITIVE, checked_weights, resolved_kernel
 from widemargin.estimators.relatives import Relative, require_positive_definite
-from widemargin.estimators.svm import _UnsavableModel
+from widemargin.estimators.svm import UnsavableModel
 from widemargin.formulations.canonical import Examples, canonical, unmerged
 from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.least_squares import LeastSquares, least_squares, ridge_problem
@@ -81,7 +81,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, Relative):  # type: ignore[m
         super().fit(X, y, sample_weight)
         if not self._has_own_kernel:
             model = self.model_
-            self.model_ = _UnsavableModel(model.inputs, model.expansion, model.decision, model.record)
+            self.model_ = UnsavableModel(model.inputs, model.expansion, model.decision, model.record)
         return self
 
     def _train(self, X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Fitted]:

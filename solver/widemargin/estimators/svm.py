@@ -215,7 +215,7 @@ class SupportVectorMachine(Estimator):
         if isinstance(gram, StoredGram):  # A row of kernel values is scored as a linear model scores features.
             parts = coefficients.data, rows[coefficients.indices], coefficients.indptr
             expansion = weights_expansion(csr_array(parts, (len(intercepts), width)), intercepts)
-            return _UnsavableModel(self._inputs(width), expansion, decision, record)
+            return UnsavableModel(self._inputs(width), expansion, decision, record)
         exact = Expansion(training.kernel, examples.matrix[rows], coefficients, intercepts)
         tolerance = self.tol * batches[0].machine.tolerance_factor
         expansion = smallest_expansion(exact, gram.space.centre, tolerance, gram.threads)
@@ -275,7 +275,7 @@ class SupportVectorMachine(Estimator):
         return weights
 
 
-class _UnsavableModel(Model):
+class UnsavableModel(Model):
     def to_bytes(self) -> bytes:
         raise InputError("a model with a precomputed or callable kernel cannot be saved: a file cannot hold its kernel")
 
