@@ -10,8 +10,8 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv --without-pip /opt/widemargin \
     && python3 -m venv /opt/pip \
-    && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-        > requirements.txt \
+    && python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+        < pyproject.toml > requirements.txt \
     && /opt/pip/bin/pip --python /opt/widemargin install --no-compile --constraint constraints.txt --requirement requirements.txt
 COPY . .
 RUN /opt/pip/bin/pip --python /opt/widemargin install --no-compile --no-deps .

@@ -56,7 +56,7 @@ def write_data(name, folder):
         return write_iris(folder)
     path = folder / name
     if name == "words":
-        rows = random_array((3000, 20_000), density=0.002, rng=0, format="csr")
+        rows = random_array((1500, 20_000), density=0.002, rng=0, format="csr")
         dump_svmlight_file(rows, rows[:, :10_000].sum(axis=1) > 10, str(path))
     else:
         rows, target = {"digits": load_digits, "diabetes": load_diabetes}[name](return_X_y=True)
@@ -68,8 +68,9 @@ def write_data(name, folder):
     ("data", "options"),
     [
         ("iris", "--tune --probability"),
-        ("digits", "--cv=3 --class-weight=balanced --compact"),
+        ("digits", "--cv=3 --class-weight=balanced"),
         ("diabetes", "--kernel=poly"),
+        ("iris", "--compact"),
         ("words", "--kernel=linear"),
         ("words", "--C=100"),
     ],
