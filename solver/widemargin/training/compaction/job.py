@@ -102,7 +102,7 @@ def _search(model: Model, report: Compaction, fitted: Sample, held_out: Sample, 
     found = report.tolerance is not None and smallest_within(student, judge, report.tolerance, cap)
     if not found and cap:
         best_of_size(student, cap)
-    nothing_smaller = f"nothing smaller stays within a tolerance of {report.tolerance}"
+    nothing_smaller = f"nothing smaller by half or more stays within a tolerance of {report.tolerance}"
     if not (found or cap):
         return _kept(model, report, nothing_smaller)
     small = student.model()

@@ -1,7 +1,8 @@
 """What a small model loses against its teacher, on rows that it did not learn from.
 
 Counting errors on a few thousand rows is too coarse for a tolerance of 0.2 point: a lucky count would pass a bad model.
-So the loss is also worked out as an expectation, which needs no luck, and the larger of the two is what counts.
+So the loss is also worked out as an expectation, which needs no luck, and a count overrides it only where chance cannot
+explain the difference.
 """
 
 import math
@@ -36,7 +37,7 @@ class Loss(NamedTuple):
             (self.worst_class or 0) / CLASS_ALLOWANCE,
             (self.probability_change or 0) / PROBABILITY_ALLOWANCE,
         )
-        return max(self.overall, (self.overall + self.spread) / 1.25, by_class, moved) / tolerance
+        return max(self.overall + self.spread, by_class, moved) / tolerance
 
 
 class _Answers(NamedTuple):
@@ -114,7 +115,8 @@ class Judge:
             shares = np.maximum(shares, np.bincount(self._target.astype(np.int64), self._real_weight, class_count))
             if not self._flattered:
                 counted = (old[: self._count] == self._target).astype(np.float64) - (new[: self._count] == self._target)
-                overall = max(overall, float(self._real_weight @ counted))
+                noise = float(np.linalg.norm(self._real_weight * counted))
+                overall = max(overall, float(self._real_weight @ counted) - 2 * noise)
         worst_class = float(((lost - gained)[shares > 0] / shares[shares > 0]).max())
         moved = np.abs(answers.probabilities - self._teacher.probabilities).sum(axis=1) / 2
         probability_change = float(self._weight @ moved) if answers.probabilities.size else None

@@ -23,8 +23,10 @@ def _first_size(student: Student) -> int:
 
 
 def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int | None) -> bool:
-    """Grow the student until it is within the tolerance. False if that would take it past the cap or its teacher."""
-    limit, size = min(student.largest_size, cap or student.largest_size), _first_size(student)
+    """Grow the student until it is within the tolerance. False if it would pass the cap, or half its teacher."""
+    # A student with most of its teacher's vectors gains little, and a rehearsal no longer foretells its loss.
+    half = max(1, student.teacher.expansion.vectors.shape[0] // 2)
+    limit, size = min(student.largest_size, half, cap or half), _first_size(student)
     while True:
         student.advance(min(size, limit))
         model = student.model()
