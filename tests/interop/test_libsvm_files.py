@@ -1,7 +1,9 @@
 """Small LIBSVM files whose answers can be worked out by hand. tests/integration has LIBSVM's own programs."""
 
 import math
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -89,10 +91,9 @@ def test_ranges_scale_features_and_unscale_the_target(imported):
 
 def test_scaled_rbf_model_never_counts_a_dropped_feature_as_distance(imported):
     ranges = "x\n0 1\n1 0 2\n2 0 2\n"
-    with pytest.raises(InputError, match="feature index from 1 to 2"):
-        imported(MODEL, ranges).predict([{"1": 2, "3": 5}])
-    wider = imported(MODEL, ranges, features=3)
-    assert wider.decision_function([{"1": 2, "3": 5}]) == pytest.approx([2 - 2 / math.e])
+    for model in (imported(MODEL, ranges), imported(MODEL, ranges, features=3)):
+        for rows in ([{"1": 2, "3": 5, "900": 1}], csr_array([[2.0, 0, 5, 7]])):
+            assert model.decision_function(rows) == pytest.approx([2 - 2 / math.e])
 
 
 def test_index_base(imported):
@@ -265,3 +266,16 @@ def test_commands_leave_files_alone_on_bad_input(tmp_path, monkeypatch, capsys):
         assert run(command.split()) == 2, command
         assert capsys.readouterr().err.count("\n") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_commands_write_through_links_and_never_replace_a_pipe_or_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.txt").write_text(MODEL)
+    os.mkfifo("pipe")
+    for command, name in (("import model.txt", "model.wm"), ("export model.wm", "again.txt")):
+        link = Path(f"link-to-{name}")
+        link.symlink_to(name)
+        assert [run([*command.split(), "--out", out]) for out in ("pipe", ".", link.name)] == [2, 2, 0]
+        assert Path("pipe").is_fifo()
+        assert link.is_symlink()
+        assert Path(name).stat().st_size

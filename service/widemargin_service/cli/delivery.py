@@ -1,6 +1,5 @@
 """What becomes of a trained model: the gate, the report, the model file and the printed result."""
 
-import errno
 import os
 import sys
 import time
@@ -19,6 +18,7 @@ from widemargin.training.folds import has_converged
 from widemargin.training.job import Job, Outcome, evidence, with_provenance
 from widemargin.training.provenance import provenance_of
 from widemargin.training.publishing import publish, remove_old_versions
+from widemargin_service.cli.destinations import require_safe, require_writable
 from widemargin_service.cli.options import Results
 from widemargin_service.cli.output import abandon_output, print_facts, print_json
 
@@ -33,21 +33,10 @@ class Delivery:
             raise InputError("give either --out MODEL.wm or --publish MODELS/NAME")
         if results.keep_versions is not None and results.publish is None:
             raise InputError("--keep-versions needs --publish")
-        taken = {path.resolve(): "an input" for path in (data, *other_inputs)}
-        for option, path in {
-            "--out": results.out,
-            "--report": results.report,
-            "--metrics-file": results.metrics_file,
-        }.items():
-            if path is None:
-                continue
-            if (owner := taken.setdefault(path.resolve(), option)) != option:
-                raise InputError(f"{option} {path} would overwrite {owner}")
-            if path.exists() and not path.is_file():
-                raise InputError(f"{option} {path} is not a regular file")
-            _require_writable(path.parent)
+        outputs = {"--out": results.out, "--report": results.report, "--metrics-file": results.metrics_file}
+        require_safe(outputs, [data, *other_inputs])
         if results.publish:
-            _require_writable(next(path for path in (results.publish, *results.publish.parents) if path.exists()))
+            require_writable(next(path for path in (results.publish, *results.publish.parents) if path.exists()))
 
     @property
     def name(self) -> str:
@@ -107,7 +96,7 @@ class Delivery:
         from widemargin.training.report.page import render  # Matplotlib takes a while to import.
 
         page = render(outcome, f"widemargin: {self.name}", facts | provenance_facts(outcome.model), notes)
-        with atomic_writer(path) as stream:
+        with atomic_writer(path.resolve()) as stream:
             stream.write(page.encode(errors="replace"))
 
     def _save(self, model: Model) -> Path:
@@ -123,13 +112,6 @@ class Delivery:
             except OSError as error:
                 print(f"note: an old version could not be deleted: {error}", file=sys.stderr)
         return path
-
-
-def _require_writable(folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder" if folder.exists() else f"the folder {folder} does not exist")
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise PermissionError(errno.EACCES, "the folder cannot be written to", str(folder))
 
 
 def _summary(outcome: Outcome) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from widemargin_service.cli.destinations import require_safe
+
 
 def export(
     model: Path,
@@ -35,15 +37,16 @@ def export(
         Write the labels as 0, 1, 2 and so on, and print which is which.
     """
     from widemargin.interop.libsvm_export import export_libsvm
-    from widemargin.interop.lines import require_distinct
     from widemargin.model.model import load
+    from widemargin.training.facts import printable
 
-    require_distinct(model, range_file, out)
+    require_safe({"--out": out, "--range": range_file}, [model])
     loaded = load(model)
-    export_libsvm(loaded, out, range_file, probabilities=probabilities, number_classes=number_classes)
+    targets = out.resolve(), range_file and range_file.resolve()
+    export_libsvm(loaded, *targets, probabilities=probabilities, number_classes=number_classes)
     if number_classes and loaded.decision.task == "classification":
         for number, label in enumerate(loaded.decision.classes):
-            print(number, label)
+            print(number, printable(label))
     scaling = f" Scale data with svm-scale -r {range_file} first." if range_file else ""
     rule = " Its labels are those of svm-predict -b 1." if probabilities and loaded.decision.label_by != "score" else ""
     print(f"Wrote {out}.{scaling}{rule}", file=sys.stderr)

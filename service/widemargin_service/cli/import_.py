@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from widemargin_service.cli.destinations import require_safe
+
 
 def import_(
     libsvm_model: Path,
@@ -41,9 +43,8 @@ def import_(
         How far a score may move in return for float32's speed and size.
     """
     from widemargin.interop.libsvm_import import import_libsvm
-    from widemargin.interop.lines import require_distinct
 
-    require_distinct(libsvm_model, range_file, out)
+    require_safe({"--out": out}, [libsvm_model, range_file])
     model = import_libsvm(
         libsvm_model,
         range_file,
@@ -53,7 +54,7 @@ def import_(
         label_by=label_by,
         tolerance=tolerance,
     )
-    model.save(out)
+    model.save(out.resolve())
     record, width = model.record, model.inputs.schema.width
     print(
         f"Wrote {out}: {record.kind}, {record.support_vectors:,} support vectors, {width:,} features.", file=sys.stderr

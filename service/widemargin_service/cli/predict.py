@@ -8,7 +8,7 @@ from typing import Annotated, BinaryIO
 from cyclopts import Parameter
 
 from widemargin.atomic import atomic_writer
-from widemargin.errors import InputError
+from widemargin_service.cli.destinations import require_safe
 from widemargin_service.cli.reading import Reading
 
 
@@ -45,22 +45,23 @@ def predict(
     from widemargin.kernels.threads import thread_count
     from widemargin.model.inputs import Tally
     from widemargin.model.model import Wanted, load
+    from widemargin.training.facts import printable
 
     loaded, tally = load(model), Tally()
     notes: list[str] = []
-    if out is not None and out.is_file() and any(path.exists() and out.samefile(path) for path in (model, data)):
-        raise InputError(f"--out {out} would overwrite one of the inputs")
     batches = read_batches(loaded, data, reading.options(), id_column, tally, notes)
-    with _destination(out) as stream:
+    with _destination(out, [model, data]) as stream:
         write_predictions(loaded, batches, stream, Wanted(scores, probabilities), id_column, thread_count(None))
     if tally.filled or tally.unseen:
         notes.append(f"missing values filled: {tally.filled:,}; unseen categories: {tally.unseen:,}")
     for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+        print(f"note: {printable(note)}", file=sys.stderr)
 
 
-def _destination(out: Path | None) -> AbstractContextManager[BinaryIO]:
+def _destination(out: Path | None, inputs: list[Path]) -> AbstractContextManager[BinaryIO]:
     if out is None or str(out) in ("-", "/dev/stdout"):
         return nullcontext(sys.stdout.buffer)
-    # A pipe or a device must be written to, never replaced.
-    return out.open("wb") if out.exists() and not out.is_file() else atomic_writer(out.resolve())
+    if out.exists() and not out.is_file():  # A pipe or a device must be written to, never replaced.
+        return out.open("wb")
+    require_safe({"--out": out}, inputs)
+    return atomic_writer(out.resolve())

@@ -23,8 +23,11 @@ class Reading:
         default_factory=list
     )
     """A word or number that means "missing", beside empty cells, NA, ? and the like. May be repeated."""
+    keep_markers: Annotated[bool, Parameter(negative=())] = False
+    """In training, keep a number such as -999 as a number even where it plainly means "missing"."""
     encoding: str | None = None
     """The text encoding, such as cp1252 or utf-16, if it is not UTF-8."""
 
     def options(self) -> ReadOptions:
-        return ReadOptions(self.delimiter, self.decimal, self.header, tuple(self.missing), self.encoding)
+        missing = tuple(self.missing)
+        return ReadOptions(self.delimiter, self.decimal, self.header, missing, self.encoding, self.keep_markers)

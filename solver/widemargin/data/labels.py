@@ -33,10 +33,11 @@ def _is_numeric(classes: Sequence[Label]) -> bool:
     return bool(classes) and not isinstance(classes[0], str | bool)
 
 
-def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool) -> tuple[list[Label], Indexes]:
-    """Rising classes, and each row's position among them. Equal numbers are one class, in its commonest spelling.
+def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool) -> tuple[list[Label], Indexes, str]:
+    """Rising classes, each row's position among them, and the `respellings`.
 
-    Labels are numbers where those print as they were written. Others, such as 007, stay text if `keep_text`.
+    Equal numbers are one class, in its commonest spelling. Labels are numbers where those print as they were written.
+    Others, such as 007, stay text if `keep_text`.
     """
     words, codes = spellings = table.spellings(column)
     word_values = values[spellings.first_rows].tolist()
@@ -48,13 +49,14 @@ def numeric_classes(table: Table, column: int, values: Doubles, keep_text: bool)
     written = [spelling[number] for number in numbers]
     places = {number: position for position, number in enumerate(numbers)}
     positions = np.array([places[number] for number in exact], np.int64)[codes]
+    changes = respellings(words, [spelling[number] for number in exact])
     fractions: list[Label] = [float(number) for number in numbers]
     is_whole = all(number == int(number) and abs(number) < 2**63 for number in numbers)
     wholes: list[Label] = [int(number) for number in numbers] if is_whole else fractions
     for classes in (wholes, fractions):
         if list(map(repr, classes)) == written:
-            return classes, positions
-    return list(written) if keep_text else wholes, positions
+            return classes, positions, changes
+    return list(written) if keep_text else wholes, positions, changes
 
 
 def merged_spellings(words: Sequence[str], codes: Indexes) -> list[str]:

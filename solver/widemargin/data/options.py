@@ -17,6 +17,8 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     """Words and numbers that mean "missing", beside the usual ones."""
     encoding: str | None = None
+    keep_markers: bool = False
+    """In a training file, a number such as −999 stays a number, however plainly it stands for "missing"."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -8,6 +8,7 @@ A path may be a pipe, or `-` for standard input. Every fault in a file is an Inp
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from widemargin.data import libsvm
 from widemargin.data.labels import has_label, match_classes
+from widemargin.data.markers import adopt_sure_markers
 from widemargin.data.matching import Matching, sparse_raw
 from widemargin.data.options import ReadOptions
 from widemargin.data.records import Records
@@ -33,6 +35,7 @@ __all__ = ["Batch", "Dataset", "ReadOptions", "TestSet", "read_batches", "read_t
 
 _BATCH_CHARACTERS = 1 << 21
 _DEFAULTS = ReadOptions()
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +94,9 @@ def read_training(
             dataset = Dataset(labels, 0 if labelled else None, [], matrix=rows.matrix(base), index_base=base)
         else:
             with _open_table(source, form, None) as records:
-                (table,) = records.tables()
-            table, indexes = table.without_blank_rows(), frozenset(records.saved_indexes)
-            dataset = Dataset(table, None, records.notes, indexes, records.has_header)
+                table, notes = _whole_table(records)
+            notes += [] if options.keep_markers else adopt_sure_markers(table)
+            dataset = Dataset(table, None, notes, frozenset(records.saved_indexes), records.has_header)
             if labelled or target is not None:
                 dataset = replace(dataset, target=_target_position(records, table, target))
     if not len(dataset):
@@ -122,8 +125,7 @@ def read_test(
         else:
             with _open_table(source, form, model.inputs.schema) as records:
                 matching = Matching(model.inputs, records, target=target, labelled=True)
-                (table,) = records.tables()
-            table, column, notes = table.without_blank_rows(), matching.target, list(records.notes)
+                (table, notes), column = _whole_table(records), matching.target
             keep = has_label(table, column, classes)
             features = matching.features(table.where(keep), tally)
     if not len(table):
@@ -143,7 +145,8 @@ def read_batches(
     tally: Tally | None = None,
     notes: list[str] | None = None,
 ) -> Iterator[Batch]:
-    """Every row of a file, in order and in bounded memory. Labels are ignored. Skipped titles are added to `notes`."""
+    """Every row of a file, in order and in bounded memory. Labels are ignored. What is skipped goes in `notes`."""
+    notes, empty_rows = [] if notes is None else notes, 0
     with open_source(path, options) as source:
         if (form := _format_for(source, model)) == "libsvm":
             if id_column is not None:
@@ -152,14 +155,16 @@ def read_batches(
             return
         with _open_table(source, form, model.inputs.schema) as records:
             matching = Matching(model.inputs, records, id_column=id_column)
-            if notes is not None:
-                notes += records.notes
-            for table in records.tables(_BATCH_CHARACTERS):
+            notes += records.notes
+            for rows in records.tables(_BATCH_CHARACTERS):
                 # A row of empty cells is a spreadsheet's leftover, unless the file has nothing but the features.
-                if form == "delimited" and len(table.names) > model.inputs.schema.width:
-                    table = table.without_blank_rows()
+                has_leftovers = form == "delimited" and len(rows.names) > model.inputs.schema.width
+                table = rows.without_blank_rows() if has_leftovers else rows
+                empty_rows += len(rows) - len(table)
                 if len(table):
                     yield Batch(matching.features(table, tally), table.lines, matching.ids(table))
+    if empty_rows:
+        notes.append(f"{source.path}: skipped {empty_rows:,} row{'s' * (empty_rows > 1)} of empty cells")
 
 
 def _sparse_batches(source: Source, model: Model, tally: Tally | None) -> Iterator[Batch]:
@@ -178,6 +183,17 @@ def _open_table(source: Source, form: Format, schema: Schema | None) -> Abstract
     if form == "delimited":
         return delimited.open_delimited(source, schema)
     return structured.open_json(source) if form == "json" else structured.open_parquet(source)
+
+
+def _whole_table(records: Records) -> tuple[Table, list[str]]:
+    """Every row but blank ones and a spreadsheet's last row of totals, and notes on what was skipped."""
+    (table,) = records.tables()
+    table, notes = table.without_blank_rows(), list(records.notes)
+    last = len(table) - 1
+    if last > 0 and _TOTAL.fullmatch(word := table.cell(last, 0)) and word not in table.spellings(0, slice(last)).words:
+        notes.append(f"{table.style.path}: skipped {table.style.unit} {table.lines[last]}, a row of totals")
+        table = table.where(np.arange(len(table)) < last)
+    return table, notes
 
 
 def _format_for(source: Source, model: Model) -> Format:

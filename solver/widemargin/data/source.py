@@ -1,21 +1,19 @@
 """Opening a file: its compression, its encoding, and which format it is in."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import shutil
 import sys
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Literal, TypeAlias
+
+from xopen import xopen
 
 from widemargin.data.options import ReadOptions
 from widemargin.errors import InputError
@@ -24,8 +22,6 @@ Format: TypeAlias = Literal["libsvm", "delimited", "json", "parquet"]
 
 LONGEST_LINE = 1 << 24
 _BLOCK = 1 << 20
-_OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9]": bz2.open, rb"\xfd7zXZ": lzma.open}
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _LIBSVM_START = re.compile(r"(?:[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s+)?(?:qid|-?\d+):|\S+\s+\d+:\S+\s+\d+:")
 _UNDECODED = re.compile("[\0\ud800-\udfff]")
 _LIBSVM_SUFFIXES = {".svm", ".libsvm", ".svmlight"}
@@ -54,7 +50,7 @@ class Source:
         """The text in pieces of whole lines, each of which ends in a line feed."""
         encoding, line = self.options.encoding or "utf-8", 1
         try:
-            with io.TextIOWrapper(self._bytes(), encoding, errors="surrogateescape") as text:
+            with self._unpacked() as stream, io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
                 while block := text.read(_BLOCK):
                     block += "" if block.endswith("\n") else text.readline(LONGEST_LINE)
                     if len(block) - block.rfind("\n", 0, -1) > LONGEST_LINE:
@@ -67,8 +63,10 @@ class Source:
         except UnicodeError:
             fix = "name the file's encoding, as in --encoding cp1252 or --encoding utf-16"
             raise InputError(f"{self.path}, line {line}: this is not {encoding} text; {fix}") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise InputError(f"{self.path} is damaged or truncated: {error}") from None
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # Each decompressor has a kind of its own.
+            raise InputError(f"{self.path} is damaged or truncated, or cannot be unpacked: {error}") from None
 
     def format(self, expect_libsvm: bool = False) -> Format:
         """By content. One number on each line fits two formats, so there the name or `expect_libsvm` decides."""
@@ -92,31 +90,17 @@ class Source:
         with self._file.open("rb") as stream:
             return stream.read(8)
 
-    def _bytes(self) -> IO[bytes]:
-        magic = self._magic()
-        if magic.startswith(b"PK\x03\x04"):
+    @contextmanager
+    def _unpacked(self) -> Iterator[IO[bytes]]:
+        if self._magic().startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(self._file) as archive:
                 members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
                 if len(members) != 1:
                     raise InputError(f"{self.path} is a workbook or an archive of several files; save one as CSV")
-                try:
-                    return archive.open(members[0])
-                except RuntimeError as error:
-                    raise InputError(f"{self.path} cannot be unpacked: {error}") from None
-        opener = next((opener for pattern, opener in _OPENERS.items() if re.match(pattern, magic)), open)
-        stream: IO[bytes] = opener(self._file, "rb")
-        return stream
-
-    def unpack_zstandard(self) -> None:
-        """Python cannot read this compression before 3.14, but DuckDB can, as a table with one cell a line."""
-        if self._magic().startswith(_ZSTANDARD):
-            from widemargin.data.engine import connection
-
-            link, self._file = self.link(), self.scratch_file("unpacked")
-            with connection(self.path, link) as database:
-                options: dict[str, Any] = {"header": False, "quotechar": "", "sep": "\x1f"}
-                lines = database.read_csv(str(link), compression="zstd", all_varchar=True, comment="", **options)
-                lines.write_csv(str(self._file), **options)
+                yield archive.open(members[0])
+        else:  # Given a name, xopen would trust its suffix over the content.
+            with open(os.open(self._file, os.O_RDONLY), "rb") as nameless:  # noqa: PTH123
+                yield xopen(nameless, "rb", threads=0)
 
 
 @contextmanager
@@ -133,5 +117,4 @@ def open_source(path: str | os.PathLike[str], options: ReadOptions) -> Iterator[
             source._file = source.scratch_file("piped")
             with source._file.open("wb") as saved:
                 shutil.copyfileobj(stream, saved)
-        source.unpack_zstandard()
         yield source

@@ -100,6 +100,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def plain_numbers(self) -> Doubles:
+        """Columns × rows: a quick look, with NaN for each cell that is not just digits. `numbers` is the reading."""
+        return self._values
+
     def where(self, keep: NDArray[np.bool_]) -> Self:
         if keep.all():
             return self

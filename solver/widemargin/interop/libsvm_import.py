@@ -66,10 +66,7 @@ def _schema(file: ModelFile, ranges: Ranges | None, features: int | None, zero_b
         raise InputError(f"--features is {width}, but the model uses {fewest}")
     if width > most:
         raise InputError(f"{width:,} features are over the limit of {most:,}")
-    # svm-scale drops a feature that it never saw. A sparse schema would count it as distance from every RBF vector, so
-    # a fixed width refuses such a row instead. The other kernels give it no weight either way.
-    fixed_width = ranges is not None and file.form.kernel.name == "rbf"
-    return Schema("array" if fixed_width else "sparse", width, index_base=0 if zero_based else 1)
+    return Schema("sparse", width, index_base=0 if zero_based else 1, drops_extra=ranges is not None)
 
 
 def _decision(file: ModelFile, ranges: Ranges | None, label_by: str) -> Decision:

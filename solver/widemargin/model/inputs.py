@@ -180,10 +180,12 @@ class Inputs:
         return one_hot(raw, self._plan[CATEGORY_COUNT], self.feature_count) if self._reader.categorical else raw
 
     def _from_sparse(self, raw: Matrix, tally: Tally | None, nan_is_missing: bool) -> Matrix:
-        """Columns past the training width pass through unscaled, and count as distance from every vector."""
+        """Columns past the training width, unless dropped, stay unscaled and count as distance from every vector."""
         schema, (count, width) = self.schema, raw.shape
         if width != schema.width and schema.source != "sparse":
             raise InputError(f"expected rows of {schema.width} values, but got shape {list(raw.shape)}")
+        if width > schema.width and schema.drops_extra:
+            return self._from_sparse(raw[:, : schema.width], tally, nan_is_missing)
         if width < schema.width:
             raw = csr_array((raw.data, raw.indices, raw.indptr), (count, schema.width))
         if self._reader.categorical or (self.fill is not None and width <= schema.width):

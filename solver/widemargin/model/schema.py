@@ -34,6 +34,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_
     """Words and numbers that meant "missing" in training, beside the usual ones."""
     decimal: Literal[",", "."] | None = None
     """The training file's decimal mark, which is assumed of a later file that does not show its own."""
+    drops_extra: bool = False
+    """Whether a sparse row's indices past `width` are dropped, as by svm-scale, or count as distance."""
 
     def __post_init__(self) -> None:
         if len(self.columns) != (self.width if self.source == "table" else 0):

@@ -27,6 +27,10 @@ _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?([-/])\d\d?\4\d\d"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4})([T ].*)?"
 )
+_TRAPPED_NUMBERS = {
+    re.compile(r"(?s)\[.*\]|\{.*\}"): "it holds lists or objects; to use them, give each value a column",
+    re.compile(r"[-+]?[\d.,]+( \D|[a-z°µ])[^\d\s]{0,9}"): "its numbers have units; to use them, remove those",
+}
 
 
 class Feature(NamedTuple):
@@ -118,15 +122,23 @@ def _text_objection(feature: Feature) -> str | None:
     if len(words) == 1:  # One word beside empty cells is a flag.
         return "it is constant" if len(present) == len(feature.values) else None
     sample = words[:: 1 + len(words) // 200]
-    if np.mean([bool(_DATE.fullmatch(word)) for word in sample]) > 0.9:
+    if _mostly(_DATE, sample):
         return "it holds dates"
     singles = np.count_nonzero(np.bincount(present) == 1)
     if singles > 2 and singles >= len(words) / 3 and np.mean([len(word.split()) for word in sample]) >= 4:
         return "it is free text"
     is_unique = singles == len(present) and (singles >= 8 or _ID_NAME.fullmatch(_words_of_name(feature.name)))
     if is_unique or len(words) > max(_FEW_VALUES, len(present) / 2):
-        return f"it looks like an id: {len(words):,} different values in {len(present):,} rows"
-    return f"it has {len(words):,} categories, over {MOST_CATEGORIES:,}" if len(words) > MOST_CATEGORIES else None
+        reason = f"it looks like an id: {len(words):,} different values in {len(present):,} rows"
+    elif len(words) > MOST_CATEGORIES:
+        reason = f"it has {len(words):,} categories, over {MOST_CATEGORIES:,}"
+    else:
+        return None
+    return next((why for shape, why in _TRAPPED_NUMBERS.items() if _mostly(shape, sample)), reason)
+
+
+def _mostly(shape: re.Pattern[str], words: Sequence[str]) -> bool:
+    return sum(bool(shape.fullmatch(word)) for word in words) > 0.9 * len(words)
 
 
 def read_weights(table: Table, column: int) -> Doubles:
@@ -137,19 +149,3 @@ def read_weights(table: Table, column: int) -> Doubles:
     if not weights.any():
         raise InputError(f"{table.style.path}: every weight in column {table.names[column]!r} is zero")
     return weights
-
-
-def suspected_markers(columns: Sequence[tuple[str, Doubles]]) -> dict[float, list[str]]:
-    """Numbers such as −999 that may stand for "missing": a column's only negative value, or its nines, set apart."""
-    suspects: dict[float, list[str]] = {}
-    for name, values in columns:
-        if not len(present := values[~np.isnan(values)]):
-            continue
-        for edge in {present.min(), present.max()}:
-            others = present[present != edge]
-            if edge % 1 or len(present) - len(others) < 3 or not len(others) or others.min() == others.max():
-                continue
-            is_lone_negative = edge <= -9 and others.min() > edge / 4
-            if is_lone_negative or (re.fullmatch("9{3,}", number_text(edge)) and others.max() < edge / 2):
-                suspects.setdefault(float(edge), []).append(name)
-    return suspects

@@ -18,13 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.data.labels import Label
+from widemargin.data.markers import suspected_markers
 from widemargin.data.read import Dataset
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense
 from widemargin.model.inputs import Inputs
 from widemargin.model.schema import Column, Header, Schema, listed
 from widemargin.model.spelling import number_text
-from widemargin.training.columns import Feature, interpret, read_weights, suspected_markers
+from widemargin.training.columns import Feature, interpret, read_weights
 from widemargin.training.fitting import fit_sparse, fit_table
 from widemargin.training.scaling import Scale, distribution, spread
 from widemargin.training.target import Task, encode_target

@@ -50,12 +50,11 @@ def encode_target(dataset: Dataset, task: Task) -> Target:
     numbers = table.numbers(column)
     if task == "regression":
         return Target(table.require_numbers(column, numbers, ", or name another column with --target"))
-    respelled = ""
     if np.isnan(numbers.values).any():
         classes, positions, respelled = text_classes(table, column)
     else:
         values = table.require_numbers(column, numbers)
-        classes, positions = numeric_classes(table, column, values, keep_text=dataset.matrix is None)
+        classes, positions, respelled = numeric_classes(table, column, values, keep_text=dataset.matrix is None)
     if len(classes) < 2:
         raise InputError(f"the target {name!r} has only one class, {shown(classes[0])}; training needs two or more")
     if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_PLAIN_CLASSES, 0.9 * len(table)):
