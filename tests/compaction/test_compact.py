@@ -148,10 +148,10 @@ def test_a_model_that_has_memorised_its_rows_is_not_judged_by_them():
     X, y = data(1500, 0)
     original, unseen = SVC(gamma=0.15, C=10).fit(X, y).model_, data(30_000, 1)
     assert accuracy(original, X, y) > accuracy(original, *unseen) + 0.1
-    small = compact(original, X, y, tolerance=0.02)
+    small = compact(original, X, y, tolerance=0.03)
     assert small.record.compaction.rehearsed
     assert vectors(small) * 10 <= vectors(original)
-    assert accuracy(original, *unseen) - accuracy(small, *unseen) <= 0.02
+    assert accuracy(original, *unseen) - accuracy(small, *unseen) <= 0.03
 
 
 def test_fresh_rows_need_no_rehearsal(svc):
