@@ -12,7 +12,8 @@ RUN python3 -m venv --without-pip /opt/widemargin \
     && python3 -m venv /opt/pip \
     && python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
         < pyproject.toml > requirements.txt \
-    && /opt/pip/bin/pip --python /opt/widemargin install --no-compile --constraint constraints.txt --requirement requirements.txt
+    && /opt/pip/bin/pip --python /opt/widemargin install --no-compile \
+        --constraint constraints.txt --requirement requirements.txt
 COPY . .
 RUN /opt/pip/bin/pip --python /opt/widemargin install --no-compile --no-deps .
 ENV PATH=/opt/widemargin/bin:$PATH NUMBA_CACHE_DIR=/opt/widemargin/machine-code

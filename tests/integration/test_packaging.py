@@ -57,4 +57,4 @@ def test_a_new_install_trains_and_serves(sources, source, tmp_path, monkeypatch)
     assert "<img" in Path("report.html").read_text()
     with Server("iris.wm", program=[program]) as server:
         assert server.predict("iris", FLOWERS.tolist()).json()["predictions"] == SPECIES
-        assert server.get("/").headers["content-type"].startswith("text/html")
+        assert "<script" in server.get("/", headers={"Accept": "text/html"}).text

@@ -25,12 +25,18 @@ _SMALL_JOBS = (
     "--model svc --kernel linear",
     "--model svc --compact",
     "--model svc --tune --C 1 --C 10 --gamma 0.1",
-    "--model svc --C 10000 --tol 1e-7",  # Beyond float32.
+    "--model svc --tune --C 1000 --C 30000 --gamma 1e-4",  # Warm starts in float64.
+    "--model svc --C 10000 --tol 1e-7",  # Refinement in float64.
     "--model svc --gamma 1e6",  # RBF by differences.
     *(f"--model {kind}" for kind in (*_CLASSIFIERS, *_OTHER_KINDS)),
 )
 # Several working sets bring in shrinking, and many features the row cache.
-_LARGE_JOBS = ("--model svc --C 10", "--model svc --tol 1e-7", "--model svc --kernel linear --C 0.1")
+_LARGE_JOBS = (
+    "--model svc --C 10",
+    "--model svc --C 1000 --gamma 1e-5 --tol 1e-6",
+    "--model svc --tol 1e-7",
+    "--model svc --kernel linear --C 0.1",
+)
 
 
 def rehearse() -> None:
