@@ -60,3 +60,15 @@ def test_predicting_counts_the_empty_rows_that_it_skips(write):
     batches = list(read_batches(model, write(CLEAN + ",,,\n,,,\n"), notes=notes))
     assert sum(len(batch.lines) for batch in batches) == len(ROWS)
     assert "skipped 2 rows of empty cells" in notes[0]
+
+
+@pytest.mark.parametrize("names", [["2019", "2020"], ["2019", "2020", "2021"], ["400", "410", "420"], ["1", "2", "3"]])
+def test_a_short_series_of_numeric_names_is_a_header(write, names):
+    rows = [[*(row / 7 + column for column in range(len(names))), "ab"[row % 2]] for row in range(20)]
+    data = prepared(write(as_text([[*names, "kind"], *rows])))
+    assert (data.schema.names, data.classes) == (tuple(names), ("a", "b"))
+
+
+def test_dropped_rows_are_reported_with_their_spelling(write):
+    path = write(as_text([["x", "region"], *([row / 2, ["EU", "AS", "NA"][row % 3]] for row in range(12))]))
+    assert "dropped 4 rows with no value for 'region' (written 'NA')" in prepared(path).notes[0]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import subprocess
 import sys
 import tracemalloc
 
@@ -109,3 +110,12 @@ def test_memory_does_not_grow_with_the_file(write, tmp_path, model, predict, mon
         tracemalloc.stop()
     assert (tmp_path / "out.csv").read_text().count("\n") == 40_001
     assert peaks[2] < 1.5 * peaks[1]
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_using_a_model_loads_no_training_library(model, write, tmp_path, command):
+    arguments = [command, str(tmp_path / "model.wm"), str(write(CLEAN))]
+    code = f"import sys; from widemargin_service.cli.main import run; assert not run({arguments}); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "duckdb" in modules
+    assert not {"sklearn", "pandas", "matplotlib", "litestar"} & set(modules)

@@ -1,5 +1,6 @@
 """The `widemargin` program: its commands, and how each failure becomes one line and an exit status."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -108,4 +109,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.exit(run())
+    # Full collections, as the libraries load and at exit, only walk their lasting objects, and slow a small job.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -92,7 +92,7 @@ class Surveyor:
         if numbers == list(range(len(numbers))) and len(numbers) + words >= 2 and "0" in first:
             is_unlike = len(body) >= 10 and not any(row[list(first).index("0")].isdecimal() for row in body)
             return has_name or is_unlike or not first[0] or len(numbers) >= 8
-        return has_name and len(numbers) >= 8 and all(a < b for a, b in pairwise(numbers))
+        return has_name and _is_series(numbers)
 
     def _is_numeric(self, cells: Sequence[str]) -> bool:
         return sum(map(bool, map(readings, cells))) > sum(map(self._is_word, cells))
@@ -100,6 +100,15 @@ class Surveyor:
 
 def _used_length(row: Row) -> int:
     return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
+
+
+def _is_series(numbers: Sequence[float]) -> bool:
+    """Whether numbers rise too regularly to be a row of data: the fewer they are, the more regular they must be."""
+    steps = {b - a for a, b in pairwise(numbers)}
+    if min(steps, default=0) <= 0:
+        return False
+    is_even = len(steps) == 1 and not any(number % 1 for number in numbers)
+    return len(numbers) >= 8 or (is_even and (len(numbers) >= 3 or (steps == {1} and numbers[0] >= 1000)))
 
 
 def _stands_out(top: str, cells: Sequence[str]) -> bool:

@@ -29,7 +29,7 @@ from widemargin.errors import InputError
 from widemargin.kernels.matrix import Indexes, Matrix
 from widemargin.model.inputs import Tally
 from widemargin.model.model import Model
-from widemargin.model.schema import Header, Schema
+from widemargin.model.schema import Header, Schema, listed
 
 __all__ = ["Batch", "Dataset", "ReadOptions", "TestSet", "read_batches", "read_test", "read_training"]
 
@@ -226,4 +226,6 @@ def _dropped_rows(table: Table, column: int, keep: NDArray[np.bool_]) -> list[st
     path, name, count = table.style.path, table.names[column], int((~keep).sum())
     if not keep.any():
         raise InputError(f"{path}: no row has a value for the target, {name!r}")
-    return [f"{path}: dropped {count:,} row{'s' * (count > 1)} with no value for {name!r}"] if count else []
+    words = [word for word in table.spellings(column, (~keep).nonzero()[0]).words if word]
+    written = f" (written {listed(words, 3)})" * bool(words)  # NA may have been meant as North America.
+    return [f"{path}: dropped {count:,} row{'s' * (count > 1)} with no value for {name!r}{written}"] if count else []
