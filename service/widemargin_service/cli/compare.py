@@ -38,11 +38,11 @@ def compare(
     from widemargin.training.comparison import measure
     from widemargin.training.kinds import KINDS, kind_named
     from widemargin_service.cli.output import print_json
-    from widemargin_service.cli.planning import introduce, plan_of, training_data
+    from widemargin_service.cli.planning import cluster_of, introduce, plan_of, training_data
     from widemargin_service.cli.progress import listening
 
     chosen = [kind_named(name) for name in dict.fromkeys(only or ())]
-    with listening() as listener:
+    with cluster_of(validation), listening() as listener:
         rows, first = training_data(data, model or next(iter(only or ()), None), columns, reading)
         if other := [kind.name for kind in chosen if kind.task != rows.task]:
             raise InputError(f"{other[0]} is not for {rows.task}, so it cannot be compared with {first.name}")

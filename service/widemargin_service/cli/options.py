@@ -74,6 +74,9 @@ class Validation:
     """End the search after this many seconds, with the best found."""
     seed: Annotated[int, Parameter(validator=Number(gte=0, lt=2**32))] = 0
     """For shuffling rows into folds."""
+    cluster: str | None = None
+    """Run the search, the folds and the pairs of classes on the workers of this Dask scheduler, such as
+    tcp://scheduler:8786."""
 
 
 @Parameter(name="*", group="Size and memory")
@@ -86,7 +89,16 @@ class Size:
     max_vectors: Annotated[int | None, Parameter(validator=Number(gte=1))] = None
     """Compact to at most this many vectors, whatever is lost."""
     cache_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
-    """MiB for kernel values. The default is a quarter of the memory that is allowed, and at most 4,000."""
+    """MiB for kernel values. The default is about a quarter of the memory that is left, and at most 4,000."""
+
+
+@Parameter(name="*", group="Long jobs")
+@dataclass(frozen=True, kw_only=True)
+class Resuming:
+    checkpoint: Path | None = None
+    """Save the final fit's state in this folder, and carry on from any state that a killed job left there."""
+    checkpoint_seconds: Annotated[float | None, Parameter(validator=Number(gte=0))] = None
+    """The time between checkpoints, 30 by default."""
 
 
 @Parameter(name="*", group="Results")

@@ -1,30 +1,57 @@
 """From the command line's options to training data and a plan."""
 
+import logging
+import math
 import os
-from contextlib import suppress
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from widemargin.cluster import connected
 from widemargin.data.read import read_training
 from widemargin.errors import InputError
+from widemargin.estimators.memory import spare_bytes
+from widemargin.optimize.checkpoint import discard_checkpoints
 from widemargin.training.job import Listener
 from widemargin.training.kinds import KINDS, Kind, kind_named
-from widemargin.training.plan import Plan
+from widemargin.training.plan import Checkpoints, Plan
 from widemargin.training.preprocessing import Recipe, TrainingData, prepare
 from widemargin.training.target import choose_task
-from widemargin_service.cli.options import Columns, Size, Validation
+from widemargin_service.cli.options import Columns, Resuming, Size, Validation
 from widemargin_service.cli.reading import Reading
 
-_MEMORY_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _LARGEST_CACHE = 4000
+_CHECKPOINT_SECONDS = 30
 
 
 def default_cache_size() -> float:
-    """In MiB. A container is killed at its own limit, however much memory the machine has."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _MEMORY_LIMITS:
-        with suppress(OSError, ValueError):  # Absent, or "max".
-            limits.append(int(path.read_text()))
-    return min(_LARGEST_CACHE, min(limits) / 4 / 2**20)
+    """In MiB. It is rounded to a power of two, so that it does not vary from run to run."""
+    return min(_LARGEST_CACHE, 2.0 ** round(math.log2(max(1, spare_bytes() / 4 / 2**20))))
+
+
+def cluster_of(validation: Validation) -> AbstractContextManager[None]:
+    logging.getLogger("distributed.client").disabled = True  # Its tracebacks would bury our one line.
+    return connected(validation.cluster) if validation.cluster else nullcontext()
+
+
+def checkpoints_of(resuming: Resuming) -> Checkpoints | None:
+    folder, seconds = resuming.checkpoint, resuming.checkpoint_seconds
+    if folder is None:
+        if seconds is not None:
+            raise InputError("--checkpoint-seconds needs --checkpoint")
+        return None
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise InputError(f"--checkpoint {folder} cannot be written to")
+    return Checkpoints(folder, _CHECKPOINT_SECONDS if seconds is None else seconds)
+
+
+def release(checkpoints: Checkpoints) -> None:
+    """Free the folder for the next job. The exit status must still say what became of the model."""
+    try:
+        discard_checkpoints(checkpoints.folder)
+    except OSError as error:
+        print(f"note: a checkpoint could not be deleted: {error}", file=sys.stderr)
 
 
 def training_data(path: Path, model: str | None, columns: Columns, reading: Reading) -> tuple[TrainingData, Kind]:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from widemargin_service.cli.options import Columns, DataFile, Parameters, Results, Size, Validation
+from widemargin_service.cli.options import Columns, DataFile, Parameters, Results, Resuming, Size, Validation
 from widemargin_service.cli.reading import Reading
 
 
@@ -24,6 +24,7 @@ def train(
     parameters: Parameters = Parameters(),  # noqa: B008
     validation: Validation = Validation(),  # noqa: B008
     size: Size = Size(),  # noqa: B008
+    resuming: Resuming = Resuming(),  # noqa: B008
     reading: Reading = Reading(),  # noqa: B008
 ) -> int:
     """Train a model on a data file.
@@ -48,14 +49,15 @@ def train(
     from widemargin.training.job import Job
     from widemargin_service.cli.delivery import Delivery
     from widemargin_service.cli.job_metrics import job_metrics
-    from widemargin_service.cli.planning import introduce, plan_of, training_data
+    from widemargin_service.cli.planning import checkpoints_of, cluster_of, introduce, plan_of, release, training_data
     from widemargin_service.cli.progress import listening
 
     delivery = Delivery(results, data, [path for path in (test, config) if path])
     with job_metrics(results, delivery.name) as metrics:
-        with listening() as listener:
+        checkpoints = checkpoints_of(resuming)
+        with cluster_of(validation), listening() as listener:
             rows, kind = training_data(data, model, columns, reading)
-            plan = plan_of(kind, validation, size)
+            plan = replace(plan_of(kind, validation, size), checkpoints=checkpoints)
             values = kind.translated(parameters.given())
             job = Job(rows, replace(plan, values=values, probability=probability, label_by=label_by), listener)
             introduce(rows, listener)
@@ -64,4 +66,6 @@ def train(
             outcome = delivery.train(job, partial(read_test, path=test, options=reading.options()) if test else None)
             metrics.record(outcome)
         metrics.status = delivery.finish(job, outcome, listener.notes)
+        if checkpoints:
+            release(checkpoints)
     return metrics.status

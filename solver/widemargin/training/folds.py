@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -14,9 +16,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from widemargin.cluster import Workers
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
-from widemargin.kernels.threads import parallel_map, thread_count
+from widemargin.kernels.threads import thread_count
 from widemargin.model.model import Model
 from widemargin.training.scores import Observed, observe
 
@@ -56,7 +59,14 @@ class Lesson(NamedTuple):
         return {name: value / self.target_scale if name == "epsilon" else value for name, value in parameters.items()}
 
     def fit(self, estimator: Any, parameters: dict[str, Any]) -> Model:
-        return self.model_of(clone(estimator).set_params(**self.in_scaled_units(parameters)).fit(**self.arguments()))
+        return self.model_of(self._configured(estimator, parameters).fit(**self.arguments()))
+
+    def fit_resumably(self, estimator: Any, parameters: dict[str, Any], folder: Path, seconds: float) -> Model:
+        ready = self._configured(estimator, parameters)
+        return self.model_of(ready.fit_resumably(folder=folder, seconds=seconds, **self.arguments()))
+
+    def _configured(self, estimator: Any, parameters: dict[str, Any]) -> Any:
+        return clone(estimator).set_params(**self.in_scaled_units(parameters))
 
     def model_of(self, fitted: Any) -> Model:
         """A model that answers in the target's own units."""
@@ -121,14 +131,15 @@ def cross_validate(
     fit: Callable[[Lesson], Model], folds: Folds, at_once: int, on_progress: Callable[[int], None]
 ) -> Validation:
     """`on_progress` is told how many folds are done."""
-    finished = itertools.count(1)
-
-    def validate(build: Callable[[], Fold]) -> tuple[Observed, bool]:
-        fold = build()
-        model = fit(fold.lesson)
-        observed = fold.observe(model, thread_count(None))
-        on_progress(next(finished))
-        return observed, has_converged(model)
-
-    observed, converged = zip(*parallel_map(validate, folds, at_once), strict=True)
+    finished, workers = itertools.count(1), Workers(lambda: folds)
+    results = workers.map(
+        partial(_validate, fit), range(len(folds)), at_once, on_result=lambda _: on_progress(next(finished))
+    )
+    observed, converged = zip(*results, strict=True)
     return Validation(list(observed), all(converged))
+
+
+def _validate(fit: Callable[[Lesson], Model], folds: Folds, number: int) -> tuple[Observed, bool]:
+    fold = folds[number]()
+    model = fit(fold.lesson)
+    return fold.observe(model, thread_count(None)), has_converged(model)

@@ -1,4 +1,4 @@
-"""The train job, from prepared rows to a scored model. It reads and writes no file."""
+"""The train job, from prepared rows to a scored model. Its only files are checkpoints."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -78,7 +78,7 @@ class Job:
 
     @cached_property
     def lesson(self) -> Lesson:
-        return self._lesson(self.data, self.inputs)
+        return _lesson(self.plan, self.data, self.inputs)
 
     def run(self, read_test: Callable[[Model], TestSet] | None = None) -> Outcome:
         """Whatever can be refused quickly, a test file or a number of folds, is tried before any training."""
@@ -95,7 +95,7 @@ class Job:
         data, plan = self.data, self.plan
         count = min(DEFAULT_FOLDS, len(data)) if plan.cv is None else plan.cv
         splits = deal(data.target, data.weights, count, plan.seed, data.task == "classification")
-        return [partial(self._fold, *rows) for rows in splits]
+        return [partial(_fold, plan, data, *rows) for rows in splits]
 
     def search(self) -> Search:
         """Set `parameters` to the best that are found."""
@@ -118,10 +118,7 @@ class Job:
         """Each fold gets all that the final model gets: its own preprocessing, and compaction if that is planned."""
         self.listener.stage(f"Cross-validating {self.plan.kind.name} on {len(folds)} folds", len(folds))
         estimator = self.plan.estimator(min(self._folds_at_once, len(folds)))
-
-        def fit(lesson: Lesson) -> Model:
-            return self._compacted(lesson.fit(estimator, self.parameters), lesson)
-
+        fit = partial(_fit_fold, self.plan, estimator, self.parameters)
         with convergence_unannounced():
             validation = cross_validate(fit, folds, self._folds_at_once, self.listener.progress)
         if not validation.converged:
@@ -131,26 +128,15 @@ class Job:
     def fit(self) -> Model:
         self.listener.stage(f"Training {self.plan.kind.name} on {len(self.data):,} rows")
         with convergence_unannounced(), watching(lambda progress: self.listener.progress(None, str(progress))):
-            model = self.lesson.fit(self._estimator, self.parameters)
+            if self.plan.checkpoints:
+                model = self.lesson.fit_resumably(self._estimator, self.parameters, *self.plan.checkpoints)
+            else:
+                model = self.lesson.fit(self._estimator, self.parameters)
         if model.record.parameters.get("separated") is False:
             self.listener.note("the perceptron did not separate the data; linear-svc allows for classes that overlap")
         if self.plan.compaction is not None:
             self.listener.stage(f"Compacting {model.record.support_vectors:,} vectors")
-        return self._dressed(self._compacted(model, self.lesson))
-
-    def _compacted(self, model: Model, lesson: Lesson) -> Model:
-        if self.plan.compaction is None:
-            return model
-        features, target, weight = lesson.rows
-        return compact_features(model, features, target, sample_weight=weight, **self.plan.compaction)
-
-    def _lesson(self, data: TrainingData, inputs: Inputs) -> Lesson:
-        return Lesson(_rows(data, inputs), *data.target_scaling(), self.plan.label_by)
-
-    def _fold(self, training: Indexes, held_out: Indexes) -> Fold:
-        data = self.data.subset(training)
-        inputs = data.fit_inputs()
-        return Fold(self._lesson(data, inputs), _rows(self.data.subset(held_out), inputs))
+        return self._dressed(_compacted(self.plan, model, self.lesson))
 
     def _untrained(self) -> Model:
         """It has the final model's columns and classes, so a file can be read for it."""
@@ -168,6 +154,27 @@ class Job:
             parameters["class_weight"] = dict(zip(map(str, classes), parameters["class_weight"].values(), strict=True))
         decision = changed(model.decision, classes=classes or model.decision.classes)
         return Model(self.inputs, model.expansion, decision, changed(model.record, parameters=parameters))
+
+
+def _fold(plan: Plan, whole: TrainingData, training: Indexes, held_out: Indexes) -> Fold:
+    data = whole.subset(training)
+    inputs = data.fit_inputs()
+    return Fold(_lesson(plan, data, inputs), _rows(whole.subset(held_out), inputs))
+
+
+def _fit_fold(plan: Plan, estimator: Any, parameters: dict[str, Any], lesson: Lesson) -> Model:
+    return _compacted(plan, lesson.fit(estimator, parameters), lesson)
+
+
+def _compacted(plan: Plan, model: Model, lesson: Lesson) -> Model:
+    if plan.compaction is None:
+        return model
+    features, target, weight = lesson.rows
+    return compact_features(model, features, target, sample_weight=weight, **plan.compaction)
+
+
+def _lesson(plan: Plan, data: TrainingData, inputs: Inputs) -> Lesson:
+    return Lesson(_rows(data, inputs), *data.target_scaling(), plan.label_by)
 
 
 def _rows(data: TrainingData, inputs: Inputs) -> Rows:

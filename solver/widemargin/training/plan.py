@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from sklearn.base import clone
 
 from widemargin.errors import InputError
 from widemargin.training.kinds import KERNEL_PARAMETERS, Kind
 from widemargin.training.scores import Score, chosen_score
+
+
+class Checkpoints(NamedTuple):
+    folder: Path
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Plan:
     seed: int = 0
     compaction: Mapping[str, Any] | None = None
     """The arguments for `compact`, if the model is to be compacted."""
+    checkpoints: Checkpoints | None = None
+    """For the final fit."""
 
     @property
     def score(self) -> Score:
@@ -45,6 +53,12 @@ class Plan:
             raise InputError(f"--model {name} has no probabilities; svc, nu-svc and logistic do")
         if self.tune and self.kind.task == "novelty":
             raise InputError(f"--tune needs right answers to score against, and --model {name} has none")
+        if self.checkpoints and not hasattr(estimator, "fit_resumably"):
+            raise InputError(
+                f"--model {name} cannot resume from a --checkpoint; svc, nu-svc, svr, nu-svr and one-class can"
+            )
+        if self.checkpoints and self.time_budget is not None:
+            raise InputError("--checkpoint cannot go with --time-budget: a resumed job might choose other parameters")
         for parameter, listed in self.values.items():
             option = "--" + parameter.replace("_", "-")
             if parameter not in accepted:

@@ -1,7 +1,8 @@
 """The search: a race over the folds, which drops a candidate once it is clearly behind.
 
 On the first fold the search spreads from the usual γ and ε, and only beside lines that hold a contender. Each later
-fold runs only the contenders. Nothing depends on the order in which tasks end, so the threads do not change the result.
+fold runs only the contenders. Nothing depends on the order in which tasks end, so threads and workers do not change the
+result.
 """
 
 import math
@@ -14,9 +15,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.cluster import Workers
 from widemargin.errors import InputError
-from widemargin.kernels.threads import parallel_map, thread_count
-from widemargin.training.folds import Fold, Folds, convergence_unannounced
+from widemargin.kernels.threads import thread_count
+from widemargin.training.folds import Folds, convergence_unannounced
 from widemargin.training.scores import Score
 from widemargin.training.tuning.grid import Grid, Line
 from widemargin.training.tuning.task import TIE, Task, Trial, run_task, standard_error
@@ -25,6 +27,8 @@ _CLEARLY = 2.5
 """A candidate is dropped when it trails the leader by this many standard errors of their row-by-row difference."""
 
 _Key: TypeAlias = tuple[Line, int]
+_RunTasks: TypeAlias = Callable[[list[Task]], list[list[Trial | str]]]
+"""Runs tasks on one fold."""
 
 
 class Candidate(NamedTuple):
@@ -71,14 +75,16 @@ class Race:
         """`on_progress` is told how many folds are done, and how the race stands."""
         contenders: list[_Key] = []
         report = on_progress or (lambda done, text: None)
+        workers, threads = Workers(*folds), thread_count(self._estimator.n_jobs)
         with convergence_unannounced():
-            for done, build in enumerate(folds):
+            for done in range(len(folds)):
+                run = partial(workers.map, run_task, threads=threads, part=done)
                 if done:
-                    finishers = self._run_fold(build(), contenders)
+                    finishers = self._run_fold(run, contenders)
                     if self._is_late:  # A fold that only some have finished would favour the quick.
                         break
                 else:
-                    finishers = self._explore(build(), partial(report, 0))
+                    finishers = self._explore(run, partial(report, 0))
                 if not finishers and not self._is_late:
                     raise InputError(f"no candidate could be trained: {self._failure}")
                 contenders = self._contenders(finishers, (done + 1) / len(folds))
@@ -89,13 +95,13 @@ class Race:
     def _is_late(self) -> bool:
         return time.time() > self._deadline
 
-    def _explore(self, fold: Fold, report: Callable[[str], None]) -> list[_Key]:
+    def _explore(self, run: _RunTasks, report: Callable[[str], None]) -> list[_Key]:
         grid, every_step = self._grid, range(len(self._grid.steps))
         wave, explored = list(grid.first_lines()), set[Line]()
         to_beat = {line.sheet: -math.inf for line in wave}
         finishers: list[_Key] = []
         while wave and not self._is_late:
-            finishers += self._record(self._try(fold, {line: list(every_step) for line in wave}, to_beat))
+            finishers += self._record(self._try(run, {line: list(every_step) for line in wave}, to_beat))
             explored.update(wave)
             report(f"{len(finishers)} candidates tried")
             nearby: set[Line] = set()
@@ -109,14 +115,14 @@ class Race:
             wave = sorted(nearby - explored)
         return finishers
 
-    def _run_fold(self, fold: Fold, contenders: list[_Key]) -> list[_Key]:
+    def _run_fold(self, run: _RunTasks, contenders: list[_Key]) -> list[_Key]:
         steps: dict[Line, list[int]] = {}
         for line, step in sorted(contenders):
             steps.setdefault(line, []).append(step)
-        trials = self._try(fold, steps, {})
+        trials = self._try(run, steps, {})
         return [] if self._is_late else self._record(trials)
 
-    def _try(self, fold: Fold, steps: dict[Line, list[int]], to_beat: dict[int, float]) -> dict[_Key, Trial | str]:
+    def _try(self, run: _RunTasks, steps: dict[Line, list[int]], to_beat: dict[int, float]) -> dict[_Key, Trial | str]:
         grid = self._grid
         tasks = [
             Task(
@@ -129,10 +135,9 @@ class Race:
             )
             for line, numbers in steps.items()
         ]
-        results = parallel_map(partial(run_task, fold), tasks, thread_count(self._estimator.n_jobs))
         return {
             (line, step): trial
-            for (line, numbers), trials in zip(steps.items(), results, strict=True)
+            for (line, numbers), trials in zip(steps.items(), run(tasks), strict=True)
             for step, trial in zip(numbers, trials, strict=False)
         }
 
