@@ -51,5 +51,5 @@ def test_it_never_writes_over_its_inputs(tmp_path, capsys):
     before = [path.read_bytes() for path in sorted(tmp_path.iterdir())]
     for out in (model, data):
         assert run(["compact", model, data, "--out", out]) == 2
-        assert "named twice" in capsys.readouterr().err
+        assert "would overwrite" in capsys.readouterr().err
     assert [path.read_bytes() for path in sorted(tmp_path.iterdir())] == before

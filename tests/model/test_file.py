@@ -139,6 +139,6 @@ def test_labels_keep_their_type(labels, tmp_path):
 
 
 def test_labels_that_a_file_cannot_hold_are_refused(tmp_path):
-    fitted = SVC().fit([[0], [1]], np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"))
+    fitted = SVC().fit([[0], [1]], np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]"))
     with pytest.raises(InputError, match="labels"):
         fitted.save(tmp_path / "model.wm")

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.oracles import class_data, features, kkt_gap, two_blobs
@@ -234,3 +235,14 @@ def test_max_iter_stops_with_the_true_gap():
         fitted = SVC(max_iter=700).fit(X, y)
     assert (fitted.stop_reason_, fitted.n_iter_.tolist()) == ("max_iter", [700])
     assert fitted.kkt_gap_ == pytest.approx(kkt_gap(fitted, X, y), abs=1e-3)
+
+
+def test_a_hard_margin_at_the_edge_of_float64_still_separates():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        assert SVC(kernel="linear", C=np.inf).fit(X, y).score(X, y) == 1
+
+
+def test_weights_past_float32_are_not_called_converged():
+    with pytest.warns(ConvergenceWarning, match="stalled"), np.errstate(all="ignore"):
+        OneClassSVM().fit(features(500, 3), sample_weight=np.full(500, 1e40))

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 
 import widemargin
 from tests.oracles import class_data, exact_scores, features, kernel_matrix, kkt_gap, regression_data
@@ -188,3 +189,50 @@ def test_a_tight_tolerance_gives_the_objective_to_as_many_digits():
     beta, vectors = fitted.dual_coef_[0], fitted.support_vectors_
     expected = beta @ kernel_matrix(vectors, vectors, "rbf", 1 / 32) @ beta / 2 - np.abs(beta).sum()
     assert fitted.objective_ == pytest.approx(expected, rel=1e-9)
+
+
+def with_value(X, value, rows=1):
+    X = X.copy()
+    X[:rows, 0] = value
+    return X
+
+
+@pytest.mark.parametrize(
+    ("estimator", "spoil"),
+    [
+        (SVC(kernel="poly"), lambda X: np.exp(1.6 * X)),
+        (SVC(C=10, gamma=0.2), lambda X: np.exp(1.6 * X)),
+        (SVR(C=100, gamma=0.2), lambda X: with_value(X, 99_999_999)),
+        (SVC(gamma=0.2), lambda X: with_value(X, 500, rows=2)),
+        (SVC(kernel="poly"), lambda X: X),
+    ],
+)
+def test_scores_stay_within_tol_at_outliers_and_far_away(estimator, spoil):
+    X, y = data_for(type(estimator).__name__, 2000, 5)
+    X = spoil(X)
+    fitted, rows = estimator.fit(X, y), np.vstack([X, X + 0.5, 10 * X[np.abs(X).max(axis=1) < 3]])
+    np.testing.assert_allclose(scores(fitted, rows), exact_scores(fitted, rows) + fitted.intercept_, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [200, 600])
+def test_it_does_not_claim_a_gap_that_float64_cannot_resolve(rows):
+    X, y = class_data(rows, 5)
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        fitted = SVC(kernel="linear").fit(X * [1, 1, 1, 1, 1e6], y)
+    assert fitted.kkt_gap_ > fitted.tol
+
+
+def test_one_wild_value_does_not_spoil_a_linear_fit():
+    X, y = class_data(500, 5)
+    clean = SVC(kernel="linear").fit(X[1:], y[1:])
+    wild = with_value(X, 1e10 * np.sign(clean.coef_[0, 0]) * (2 * y[0] - 1))  # Far out on its own side.
+    np.testing.assert_allclose(SVC(kernel="linear").fit(wild, y).coef_, clean.coef_, atol=5e-3)
+
+
+def test_an_asymmetric_kernel_is_made_symmetric():
+    X, y = class_data(200, 3)
+    values = kernel_matrix(X, X, "rbf")
+    values *= 50 / values.sum(axis=1, keepdims=True)
+    with pytest.warns(UserWarning, match="not symmetric"):
+        fitted = SVC(kernel="precomputed").fit(values, y)
+    np.testing.assert_allclose(fitted.dual_coef_, SVC(kernel="precomputed").fit((values + values.T) / 2, y).dual_coef_)

@@ -88,3 +88,21 @@ def test_probabilities_leave_predict_alone_and_are_seeded():
     np.testing.assert_array_equal(SVC(probability=True).fit(X, y).predict(X), SVC().fit(X, y).predict(X))
     slopes = [SVC(probability=True, random_state=seed).fit(X, y).probA_.tolist() for seed in (1, 1, 2)]
     assert slopes[0] == slopes[1] != slopes[2]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("columns", [5, 8])
+def test_rows_that_repeat_are_as_well_calibrated_as_in_libsvm(columns):
+    random = np.random.default_rng(0)
+    cells = random.integers(2**columns, size=8000)
+    X, y = (cells[:, None] >> np.arange(columns)) & 1, random.random(8000) < random.random(2**columns)[cells]
+    ours, theirs = (kind(probability=True, random_state=0, C=10).fit(X[:2000], y[:2000]) for kind in (SVC, svm.SVC))
+    assert log_loss(y[2000:], ours.predict_proba(X[2000:])) <= 1.02 * log_loss(y[2000:], theirs.predict_proba(X[2000:]))
+
+
+@pytest.mark.parametrize("unit", [1 / 400, 2.5, 100])
+def test_the_unit_of_the_weights_does_not_bend_the_probabilities(unit):
+    X, y = class_data(400, 4)
+    plain = SVC(C=50, probability=True).fit(X, y).predict_proba(X)
+    scaled = SVC(C=50 / unit, probability=True).fit(X, y, sample_weight=np.full(400, unit)).predict_proba(X)
+    np.testing.assert_allclose(scaled, plain, atol=0.03)

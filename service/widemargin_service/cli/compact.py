@@ -45,14 +45,14 @@ def compact(
     import msgspec
 
     from widemargin.data.read import read_batches, read_test
-    from widemargin.interop.lines import require_distinct
     from widemargin.model.model import load
     from widemargin.training.compaction import compact_features
     from widemargin.training.compaction.samples import stacked
     from widemargin.training.facts import printable
+    from widemargin_service.cli.destinations import require_safe
     from widemargin_service.cli.output import print_json
 
-    require_distinct(model, data, out)
+    require_safe({"--out": out}, [model, data])
     original = load(model)
     if original.decision.task == "novelty" or original.decision.target_count > 1:
         batches = [batch.features for batch in read_batches(original, data, reading.options())]
@@ -67,7 +67,7 @@ def compact(
             print(f"note: {printable(note)}", file=sys.stderr)
         features, y = test.features, original.classes[test.truth] if len(original.classes) else test.truth
     small = compact_features(original, features, y, tolerance=tolerance, max_vectors=max_vectors)
-    small.save(out)
+    small.save(out.resolve())
     report = small.record.compaction
     assert report is not None
     if json:

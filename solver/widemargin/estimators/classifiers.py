@@ -20,7 +20,7 @@ from widemargin.formulations.batches import Batch, by_output
 from widemargin.formulations.classification import c_svc, nu_svc
 from widemargin.formulations.machine import Formulation
 from widemargin.kernels.matrix import Doubles
-from widemargin.model.decision import Decision
+from widemargin.model.decision import Decision, plain_labels
 from widemargin.model.model import Model, Wanted
 
 
@@ -61,7 +61,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
         sigmoids = by_output(batches, lambda batch: batch.sigmoids).tolist() if _wants_probabilities(self) else []
         return Decision(
             "classification",
-            tuple(label.item() if isinstance(label, np.generic) else label for label in self.classes_.tolist()),
+            plain_labels(self.classes_),
             break_ties=bool(self.break_ties),
             pair_scores=self.decision_function_shape == "ovo",
             probability=("sigmoid" if len(sigmoids) == 1 else "coupled") if sigmoids else None,

@@ -4,7 +4,6 @@ import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -18,7 +17,7 @@ from widemargin.formulations.fitted import Fitted
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, as_matrix, to_dense
 from widemargin.kernels.threads import thread_count
-from widemargin.model.decision import Decision
+from widemargin.model.decision import Decision, plain_labels
 from widemargin.model.model import Model, Wanted
 from widemargin.model.record import Record
 from widemargin.optimize.blocks import one_blas_thread
@@ -107,7 +106,7 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
         return examples, self._solve(examples)
 
     def _decision(self, fitted: Fitted) -> Decision:
-        labels = tuple(label.item() if isinstance(label, np.generic) else label for label in self.classes_.tolist())
+        labels = plain_labels(self.classes_)
         return Decision("classification", labels, per_class=len(labels) > 2)
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -8,29 +8,39 @@ from widemargin.formulations.canonical import Examples
 from widemargin.formulations.classification import c_svc
 from widemargin.formulations.machine import Machine, Sample, Solve
 from widemargin.kernels.compiler import compiled, helper
-from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import parallel_map
 from widemargin.optimize.problem import Problem, Solution
 
+_FEW_EXAMPLES = 100
 FOLD_TOLERANCE = 0.05
 """In units of the margin. A fold's scores are then far more exact than a sigmoid's two parameters can tell."""
 
 
 def held_out_shares(examples: Examples, seed: int) -> Doubles:
-    """For each fold, the share of each example that it holds out. Folds are stratified and of near equal weight.
+    """For each fold, the share of each example that it holds out. Copies are dealt to the folds class by class.
 
-    An example that weighs more than a fold's share of its class cannot sit in one fold. If it stands for several
-    rows, or is its class's only example, its copies are dealt to all the folds.
+    Copies of a row go to different folds, since rows that repeat in training will repeat in use.
     """
-    weight, classes = examples.weight, examples.target.astype(np.int16)
+    classes, copies = examples.target.astype(np.int16), _copy_counts(examples)
     # With plenty of rows, a model of two thirds of them scores much as the full one does, and costs less.
-    folds = 5 if len(weight) < 2000 else 3
-    is_heavy = (weight * folds > np.bincount(classes, weight)[classes]) & (weight >= folds)
-    is_dealt = is_heavy | (np.bincount(classes)[classes] == 1)
-    whole = np.random.default_rng(seed).permutation(np.flatnonzero(~is_dealt))
-    shares = np.tile(is_dealt / folds, (folds, 1))
-    shares[np.arange(len(whole)) % folds, whole[np.lexsort((weight[whole], classes[whole]))]] = 1
+    folds = 5 if len(copies) < 2000 else 3
+    order = np.random.default_rng(seed).permutation(len(copies))
+    order = order[np.argsort(classes[order], kind="stable")]
+    first = np.empty(len(copies), np.int64)
+    first[order] = (copies[order] % folds).cumsum() - copies[order] % folds
+    shares: Doubles = (copies // folds + ((np.arange(folds)[:, None] - first) % folds < copies % folds)) / copies
+    shares[:, np.bincount(classes, copies)[classes] == 1] = 1 / folds  # A class's only row cannot be held out whole.
     return shares
+
+
+def _copy_counts(examples: Examples) -> Indexes:
+    """Whole weights count copies. A factor that many rows share is only a unit, not a sign that each was seen again."""
+    weight = examples.weight
+    if (weight % 1).any() or weight.max() > 2**52:
+        return examples.copies
+    counts = weight.astype(np.int64)
+    return counts // np.gcd.reduce(counts) if len(counts) > _FEW_EXAMPLES else counts
 
 
 def calibrate(
@@ -51,6 +61,8 @@ def calibrate(
         fold = c_svc(sample._replace(weight=sample.weight * (1 - share)), solve_fold, machine.cost)
         return fold.scores + fold.intercept[sample.number]
 
+    # Platt softens the labels by the classes' weights, taken as counts, so weights that sum to 1 are scaled up.
+    weight = weight * np.maximum(1, np.diff(sample.starts) / sample.totals(weight))[sample.number]
     held, fold = np.nonzero(shares.T)
     scores = np.array(parallel_map(fold_scores, list(shares), threads))[fold, held]
     signs, weight, ends = sample.target[held], weight[held] * shares[fold, held], held.searchsorted(sample.starts)

@@ -22,7 +22,7 @@ def c_svc(sample: Sample, solve: Solve, C: float | Doubles) -> Machine:
     problem = Problem(sample.rows, sample.slot, sample.target, *_box(sample, C), group, sample.each(0.0), sample.starts)
     solution = solve(problem)
     if solution.stop == "unbounded":
-        raise InputError("the classes cannot be separated by this kernel within float64 precision; use a finite C")
+        raise InputError("the classes cannot be separated by this kernel in float64; use a finite C or scale the data")
     return machine_of(sample, problem, solution, C)
 
 

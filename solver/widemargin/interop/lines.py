@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from pathlib import Path
 
 from widemargin.errors import InputError
@@ -56,10 +55,3 @@ class Lines:
         if not math.isfinite(number):
             raise self.error(f"expected a finite number, but got {shown(word)}")
         return number
-
-
-def require_distinct(*paths: Path | None) -> None:
-    """So that a conversion never writes over what it reads, or one of its results over another."""
-    for first, second in combinations(filter(None, paths), 2):
-        if first.resolve() == second.resolve():
-            raise InputError(f"{second} is named twice; each file that is read or written needs a path of its own")

@@ -15,7 +15,7 @@ from widemargin.errors import InputError
 from widemargin.interop.pairwise import Pairwise, classification, kernel_parameters, to_expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, as_matrix, to_dense
-from widemargin.model.decision import Decision
+from widemargin.model.decision import Decision, plain_labels
 from widemargin.model.inputs import Inputs
 from widemargin.model.model import Model
 from widemargin.model.record import Record
@@ -122,7 +122,7 @@ def _pairwise(estimator: Any) -> Pairwise:
     if len(form.rho) != comb(len(estimator.classes_), 2):
         raise InputError("a class had no weight, so scikit-learn gives this model's outputs to the wrong labels")
     return form._replace(
-        labels=tuple(label.item() if isinstance(label, np.generic) else label for label in estimator.classes_.tolist()),
+        labels=plain_labels(estimator.classes_),
         counts=tuple(estimator.n_support_),
         prob_a=tuple(estimator._probA.tolist()),
         prob_b=tuple(estimator._probB.tolist()),

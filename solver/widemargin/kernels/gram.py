@@ -1,6 +1,6 @@
 """The kernel matrix of the training rows, as the few operations that solvers need. It is never held whole."""
 
-import math
+import warnings
 from functools import cached_property
 from typing import Protocol
 
@@ -12,15 +12,15 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.linear import combine, project
 from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, distinct
 from widemargin.kernels.panels import aligned_empty, lanes_for, pack, single_output_weights
+from widemargin.kernels.rounding import single_suffices, sizes, value_rounding
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.space import Space
 from widemargin.kernels.sweep import Block, Lines, Sums, sweep
 
 SMALL_ROWS = 384
 """Up to here a problem is solved in float64: checking a float32 result would cost more than it saves."""
-_LARGEST_SINGLE_ROUNDING = 1e-3
-_SINGLE_RANGE = 1e12
-_LARGEST_KERNEL_VALUE = 1e150
+_LARGEST_SIZE = 1e75
+_ROWS_CHECKED_FOR_SYMMETRY, _ASYMMETRY = 64, 1e-5
 _COSTLY = 128
 _PACKED_ELEMENTS = 1 << 21
 
@@ -28,6 +28,10 @@ _PACKED_ELEMENTS = 1 << 21
 class Gram(Protocol):
     @property
     def single_precision(self) -> bool: ...
+
+    @property
+    def sizes(self) -> Doubles:
+        """For each row, about the square root of the largest term in its kernel values."""
 
     @property
     def rounding(self) -> Doubles:
@@ -73,9 +77,10 @@ class TileGram:
     def __init__(self, space: Space, matrix: Matrix, index: Indexes, dtype: DTypeLike, threads: int) -> None:
         self.space, self.matrix, self.index, self.threads = space, matrix, index, threads
         self.single_precision = dtype == np.float32
-        self.rounding = _rounding(space, matrix, dtype)
+        self.sizes = sizes(space)
+        self.rounding = value_rounding(space, self.sizes, dtype)
         self.width = space.width
-        self.cost = float(space.width if space.dense else 3 * matrix.nnz / matrix.shape[0])
+        self.cost = space.terms * (1.0 if space.dense else 3.0)
         self._rows = space.rows(matrix, index, dtype)
 
     @property
@@ -136,8 +141,15 @@ class StoredGram:
     cost, width = 1.0, 1
 
     def __init__(self, matrix: Floats, index: Indexes) -> None:
+        some = slice(None, None, 1 + len(matrix) // _ROWS_CHECKED_FOR_SYMMETRY)
+        if np.abs(matrix[some] - matrix[:, some].T).max() > _ASYMMETRY * np.abs(matrix[some]).max():
+            warnings.warn(
+                "The kernel matrix is not symmetric, so its symmetric part is used for training.", stacklevel=4
+            )
+            matrix = matrix / 2 + matrix.T / 2
         self._matrix, self._index = matrix, index
-        self.rounding = np.finfo(np.float64).eps * np.abs(matrix.diagonal()[index].astype(np.float64))
+        self.sizes = np.sqrt(np.abs(matrix.diagonal()[index]), dtype=np.float64)
+        self.rounding = np.finfo(np.float64).eps * np.square(self.sizes)
 
     @property
     def in_double(self) -> Gram:
@@ -160,43 +172,12 @@ class StoredGram:
         out[lines] = self._matrix[np.ix_(self._index[vectors], self._index[rows])]
 
 
-def _magnitudes(space: Space) -> Doubles:
-    """For each row, the size of the terms that cancel in its kernel values, times the kernel function's slope."""
-    kernel, norms = space.kernel, space.norms
-    if space.form.by_differences:
-        return np.ones(len(norms))
-    if kernel.name == "rbf":
-        return 1 + 3 * kernel.gamma * norms  # k(x, v) γ (‖x‖² + ‖v‖²) stays below this for every v.
-    with np.errstate(over="ignore", invalid="ignore"):
-        dots: Doubles = np.sqrt(norms) * math.sqrt(norms.mean())
-        if kernel.name == "linear":
-            return dots
-        t = kernel.gamma * dots + abs(kernel.coef0)
-        return 1 + t if kernel.name == "sigmoid" else max(1, kernel.degree) * t**kernel.degree
-
-
-def _rounding(space: Space, matrix: Matrix, dtype: DTypeLike) -> Doubles:
-    terms = space.width if space.dense else matrix.nnz / matrix.shape[0]
-    return (2.0**-24 if dtype == np.float32 else 2.0**-53) * (8 + math.sqrt(terms)) * _magnitudes(space)
-
-
-def _single_suffices(space: Space, matrix: Matrix) -> bool:
-    if len(space.norms) <= SMALL_ROWS or space.form.by_differences:
-        return False
-    magnitudes = _magnitudes(space)
-    extremes = (space.norms.max(), space.form.scale, magnitudes.max())
-    if not all(1 / _SINGLE_RANGE < extreme < _SINGLE_RANGE for extreme in extremes):
-        return False
-    # RBF and sigmoid values are at most 1, however large the terms that cancel in them.
-    bounded = space.kernel.name in ("rbf", "sigmoid")
-    return not bounded or _rounding(space, matrix, np.float32).mean() <= _LARGEST_SINGLE_ROUNDING
-
-
 def gram_of(kernel: Kernel, matrix: Matrix, index: Indexes, threads: int, may_centre: bool = False) -> TileGram:
     """The kernel matrix of matrix[index], in the lowest precision that is likely to do."""
     space = Space(kernel, matrix, index, may_centre and kernel.name == "linear")
-    if not _magnitudes(space).max() < _LARGEST_KERNEL_VALUE:
+    size = sizes(space)
+    if not size.max() < _LARGEST_SIZE:
         raise InputError(f"the {kernel.name} kernel overflows on these rows; scale the features first")
-    dtype = np.float32 if _single_suffices(space, matrix) else np.float64
+    dtype = np.float32 if len(index) > SMALL_ROWS and single_suffices(space, size) else np.float64
     explicit = kernel.name == "linear" and (space.dense or space.width <= 16 * matrix.nnz)
     return (LinearGram if explicit else TileGram)(space, matrix, index, dtype, threads)

@@ -32,9 +32,8 @@ def cache_folder() -> Path:
 
 @cache
 def _source_digest(package: Path) -> str:
-    """A digest of the files of `package` and of the kernel engine that hold compiled code."""
-    files = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    sources = (file.read_bytes() for file in files)
+    """A digest of a top-level package's files that hold compiled code."""
+    sources = (file.read_bytes() for file in sorted(package.rglob("*.py")))
     return hashlib.sha256(b"".join(text for text in sources if b"numba" in text or b".compiler " in text)).hexdigest()
 
 
@@ -43,11 +42,12 @@ class MachineCodeCache(NullCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
-        self._package = Path(function.__code__.co_filename).parent
+        own_package = Path(function.__code__.co_filename).parents[function.__module__.count(".") - 1]
+        self._packages = Path(__file__).parents[1], own_package
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         versions = (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag)
-        key = repr((versions, codegen.magic_tuple(), _source_digest(self._package), str(signature)))
+        key = repr((versions, codegen.magic_tuple(), *map(_source_digest, self._packages), str(signature)))
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:

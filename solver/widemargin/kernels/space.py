@@ -11,6 +11,7 @@ from widemargin.kernels.rows import Rows, dense_rows, sparse_rows
 # Beyond this γ‖x‖², expanding ‖x − v‖² into norms loses five of float64's digits.
 _LARGEST_EXPANDED_NORM = 1e5
 _DENSITY_FOR_DENSE_DIFFERENCES = 1 / 32
+_WILD, _TRIMMINGS = 25, 4
 _COLUMNS_ALWAYS_IN_HEAD = 512
 _HEAD_COLUMN_SHARE = 1 / 24
 _HEAD_COLUMN_COUNT = 4
@@ -29,7 +30,7 @@ class Space:
         if self.dense:
             self.norms = np.empty(len(index))
             """The squared distance of each vector from the centre."""
-            _measure(read_only(matrix), index, kernel.name == "rbf" or may_centre, self.centre, self.norms)
+            self._find_centre(read_only(matrix), index, len(index) > 0 and (kernel.name == "rbf" or may_centre))
         else:
             with np.errstate(over="ignore"):
                 self.norms = matrix.astype(np.float64, copy=False).power(2).sum(axis=1)[index]
@@ -39,6 +40,21 @@ class Space:
             self.dense = self.dense or matrix.nnz >= _DENSITY_FOR_DENSE_DIFFERENCES * matrix.shape[0] * self.width
             self.centre = np.zeros(self.width if self.dense else 0)
         self._head = np.zeros(1, np.int64) if self.dense or cancels else _head_columns(matrix, index)
+        self.terms = float(self.width if self.dense else matrix.nnz / max(1, matrix.shape[0]))
+        """The terms in a typical dot product."""
+
+    def _find_centre(self, matrix: Floats, index: Indexes, centred: bool) -> None:
+        """The mean of the rows, but for wild ones, which would drag it away from all the others."""
+        _measure(matrix, index, index if centred else index[:0], self.centre, self.norms)
+        kept = np.arange(len(index) if centred and len(index) > _WILD else 0)
+        for _ in range(_TRIMMINGS if len(kept) else 0):
+            norms = self.norms[kept]
+            tame = norms <= _WILD * norms.mean()
+            # Leaving rows out moves the mean by at most their distances over the count; mostly that is too little.
+            if tame.all() or np.sqrt(norms[~tame]).sum() / len(kept) < np.sqrt(norms[tame].mean()) / 2:
+                return
+            kept = kept[tame]
+            _measure(matrix, index, index[kept], self.centre, self.norms)
 
     def rows(self, matrix: Matrix, index: Indexes, dtype: DTypeLike) -> Rows:
         """matrix[index] for the tile. A sparse matrix may be wider than the vectors, which are zero there."""
@@ -57,12 +73,13 @@ class Space:
 
 
 @compiled_sums
-def _measure(matrix: Floats, index: Indexes, centred: bool, centre: Doubles, norms: Doubles) -> None:
-    if centred and len(index):
-        share = 1 / len(index)
-        for row in index:
-            for column in range(len(centre)):
-                centre[column] += share * matrix[row, column]
+def _measure(matrix: Floats, index: Indexes, averaged: Indexes, centre: Doubles, norms: Doubles) -> None:
+    share = 1 / max(1, len(averaged))
+    for column in range(len(centre)):
+        centre[column] = 0
+    for row in averaged:
+        for column in range(len(centre)):
+            centre[column] += share * matrix[row, column]
     for position in range(len(index)):
         row, norm = index[position], 0.0
         for column in range(len(centre)):

@@ -12,6 +12,13 @@ from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.model.voting import couple, tally_votes
 
 
+def plain_labels(labels: NDArray[Any]) -> tuple[Any, ...]:
+    """NumPy's labels as Python's. Dates stay as they are: some would turn into integers, and be saved as such."""
+    if labels.dtype.kind in "mM":
+        return tuple(labels)
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels.tolist())
+
+
 class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbid_unknown_fields=True):
     """Two classes have one output, and the second class wins unless it is negative. More classes have one output for
     each pair, or one for each class. A novelty model has the classes −1 and 1, and a row is 1, familiar, if its output

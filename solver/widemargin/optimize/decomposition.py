@@ -9,7 +9,7 @@ import numpy as np
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import raise_if_cancelled
 from widemargin.optimize.newton import run_newton
-from widemargin.optimize.precision import Drift
+from widemargin.optimize.precision import Drift, float64_noise
 from widemargin.optimize.problem import Problem, Progress, Settings, Solution, Stop
 from widemargin.optimize.row_cache import RowCache
 from widemargin.optimize.shrinking import ActiveSet
@@ -24,8 +24,6 @@ _WHOLE_GAP_REDUCTION = 1e-4
 """The same for a working set of every active variable: about as far as float32 gradients can go."""
 _SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO gets Newton's help."""
-_UNBOUNDED_DRIFT = 1e-2
-"""With no upper bounds, a problem is unbounded once β is so large that float64 cannot resolve the scores."""
 
 
 def solve(cache: RowCache, problem: Problem, settings: Settings, earlier: Solution | None = None) -> Solution:
@@ -79,7 +77,7 @@ class _Solver:
             if self.settings.max_steps is not None and self.steps >= self.settings.max_steps:
                 return self._stopped("max_iter")
             stuck = stuck or not self._round(extremes)
-            if self.has_no_bounds and self.drift.typical > _UNBOUNDED_DRIFT * self.gain_scale:
+            if self.has_no_bounds and not self._noise() < self.gain_scale / 4:  # β has outgrown float64.
                 return self._stopped("unbounded")
             if not self.active.gram.single_precision:
                 if stuck:
@@ -129,12 +127,20 @@ class _Solver:
         self.scores[:] = cache.gram.product(rows, rows[support], coefficients[support])
         self._use(cache)
 
+    def _noise(self) -> float:
+        return float(float64_noise(self.active.gram, self.problem, self.beta)[0])
+
     def _stopped(self, stop: Stop) -> Solution:
         self.active.restore()
         return self._solution(self._corrected(self.active.extremes()), stop)
 
     def _solution(self, extremes: Extremes, stop: Stop) -> Solution:
         self._save_if_due(finished=True)
-        biases, gaps, steps = np.empty(len(self.problem.totals)), np.array([extremes.gap]), np.array([self.steps])
+        gap = max(extremes.gap, self._noise())
+        if stop == "stalled" and self.has_no_bounds and gap >= self.gain_scale:  # Some row is still misclassified.
+            stop = "unbounded"
+        elif stop == "converged" and not gap <= self.settings.tolerance:
+            stop = "stalled"
+        biases, gaps, steps = np.empty(len(self.problem.totals)), np.array([gap]), np.array([self.steps])
         find_biases(self.problem, self.beta, self.scores, self.active.variables, extremes, biases)
         return Solution(self.beta, self.scores, biases, gaps, steps, stop, self.drift.squared_path)

@@ -7,6 +7,9 @@ error are computed again in float64, which also measures the error: if the bound
 
 import numpy as np
 
+from widemargin.kernels.gram import Gram
+from widemargin.kernels.matrix import Doubles
+from widemargin.optimize.problem import Problem
 from widemargin.optimize.shrinking import ActiveSet
 from widemargin.optimize.working_set import Extremes
 
@@ -15,6 +18,17 @@ _NEGLIGIBLE = 1 / 16
 _GENEROUS = 4.0
 _COARSE = 4.0
 """With errors this many times the tolerance, every support vector is recomputed, for the objective's sake."""
+
+
+def float64_noise(gram: Gram, problem: Problem, beta: Doubles) -> Doubles:
+    """For each problem, about how far a support vector's score moves if β changes in its last bit.
+
+    No gap below this means anything.
+    """
+    size, firsts = gram.sizes[problem.rows][problem.slot] * (beta != 0), problem.starts[:-1]
+    with np.errstate(over="ignore"):
+        noise = 2.0**-51 * np.maximum.reduceat(size, firsts) * np.sqrt(np.add.reduceat(np.square(size * beta), firsts))
+    return np.asarray(noise)
 
 
 class Drift:

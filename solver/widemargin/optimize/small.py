@@ -8,6 +8,7 @@ from widemargin.kernels.matrix import Doubles, Floats, Indexes, distinct
 from widemargin.kernels.panels import aligned_empty
 from widemargin.kernels.simd import lane_count
 from widemargin.optimize.decomposition import solve
+from widemargin.optimize.precision import float64_noise
 from widemargin.optimize.problem import Problem, Settings, Solution, Stop, Subproblem
 from widemargin.optimize.row_cache import RowCache
 from widemargin.optimize.smo import run_smo, step_budget
@@ -35,9 +36,8 @@ class SmallProblems:
         max_steps = 2**62 if settings.max_steps is None else settings.max_steps
         _solve_each(self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps)
 
-        for number in np.flatnonzero(
-            ~(gaps <= tolerance)
-        ).tolist():  # These need Newton steps, or a reason for stopping.
+        is_sure = np.maximum(gaps, float64_noise(self._gram, problem, beta)) <= tolerance
+        for number in np.flatnonzero(~is_sure).tolist():  # These need Newton steps, or a reason for stopping.
             variables, rows, groups = _extent(problem, number)
             alone = Problem(
                 problem.rows[rows],
