@@ -20,7 +20,7 @@ ENV PATH=/opt/widemargin/bin:$PATH NUMBA_CACHE_DIR=/opt/widemargin/machine-code
 # Bytecode that is not checked against its source's date stays valid however a registry stores the layer.
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/widemargin/lib \
     && sed -i 's/widemargin_service.cli.main/widemargin_service.image.launch/' /opt/widemargin/bin/widemargin \
-    && python -c 'from widemargin_service.cli.demo import _iris_table; print(_iris_table(), end="")' \
+    && python -c 'from widemargin_service.cli.demo import iris_table; print(_iris_table(), end="")' \
         > /opt/widemargin/iris.csv
 # The default is every target of this architecture. List fewer, fastest first, for a quicker build.
 ARG CPU_TARGETS=""

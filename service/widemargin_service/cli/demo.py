@@ -32,7 +32,7 @@ def demo(
     """
     with TemporaryDirectory(prefix="widemargin-demo-") as folder:
         data, model = Path(folder, "iris.csv"), Path(folder, "iris.wm")
-        data.write_text(_iris_table())
+        data.write_text(iris_table())
         status = train(data, probability=True, validation=Validation(cv=5), results=Results(out=model))
         if not status:
             logs.logger.addFilter(_invite_once_listening)
@@ -40,7 +40,7 @@ def demo(
     return status
 
 
-def _iris_table() -> str:
+def iris_table() -> str:
     from sklearn.datasets import load_iris
 
     iris = load_iris()
