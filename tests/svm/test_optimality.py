@@ -236,3 +236,11 @@ def test_an_asymmetric_kernel_is_made_symmetric():
     with pytest.warns(UserWarning, match="not symmetric"):
         fitted = SVC(kernel="precomputed").fit(values, y)
     np.testing.assert_allclose(fitted.dual_coef_, SVC(kernel="precomputed").fit((values + values.T) / 2, y).dual_coef_)
+
+
+@pytest.mark.parametrize("megabytes", [1, 6, 200])
+def test_a_cache_that_narrows_as_rows_are_shrunk(megabytes):
+    X, y = class_data(7000, 6)
+    X = X @ features(6, 130) / 11
+    fitted = SVC(C=30, gamma=0.7, cache_size=megabytes, probability=True).fit(X, y)
+    assert kkt_gap(fitted, X, y) <= 2e-3

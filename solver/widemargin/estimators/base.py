@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -10,10 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from widemargin.errors import InputError
+from widemargin.estimators.validation import numbered_labels, query_rows
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.gamma import scaled_gamma
 from widemargin.kernels.functions import Kernel
@@ -24,7 +25,6 @@ from widemargin.model.model import Answer, Model, Wanted
 from widemargin.model.schema import MOST_FEATURES
 
 MOST_CLASSES = 1000
-MATRIX_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
 POSITIVE = [Interval(Real, 0, None, closed="neither")]
 KERNEL_CONSTRAINTS = {
     "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid"})],
@@ -55,17 +55,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Write a model file, which `widemargin.load` and `widemargin serve` read."""
         self._current_model().save(path)
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """scikit-learn reads the constructor's signature anew for every fit and clone."""
+        return super()._get_param_names()
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _current_model(self) -> Model:
-        check_is_fitted(self, "model_")
+        if "model_" not in self.__dict__:
+            check_is_fitted(self, "model_")
         return self.model_
 
     def _features(self, X: Any) -> Matrix:
-        check_is_fitted(self, "model_")
-        return as_matrix(validate_data(self, X, reset=False, **MATRIX_CHECKS))
+        self._current_model()
+        return as_matrix(query_rows(self, X))
 
     def _answer(self, X: Any, wanted: Wanted) -> Answer:
         return self._current_model().answer(self._features(X), wanted, thread_count(self.n_jobs))
@@ -79,10 +86,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _encode_classes(self, y: Any, weight: Doubles) -> Doubles:
         """Set `classes_` and `class_weight_`, and number the labels. A class with no weight is absent."""
-        y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        labels = np.unique(y)
-        numbers = labels.searchsorted(y)
+        labels, numbers = numbered_labels(y)
         present = np.bincount(numbers, weight) > 0
         if present.sum() < 2:
             detail = "" if present.all() else " with a positive weight"
@@ -94,6 +98,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             order = np.argsort(weight)  # So that the sums round alike for any order of rows.
             totals = np.bincount(numbers[order], weight[order])
             self.class_weight_ = totals.sum() / (present.sum() * totals[present])
+        elif class_weight is None:
+            self.class_weight_ = np.ones(present.sum())
         else:
             self.class_weight_ = compute_class_weight(class_weight, classes=labels, y=labels)[present]
         self.classes_ = labels[present]
@@ -118,6 +124,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 def checked_weights(sample_weight: Any, X: Any) -> Doubles:
+    if sample_weight is None and isinstance(X, np.ndarray):
+        return np.ones(len(X))
     weight: Doubles = _check_sample_weight(sample_weight, X, dtype=np.float64, allow_all_zero_weights=True)
     if weight.max() <= 0:
         raise InputError("Invalid input - all samples have zero or negative weights.")

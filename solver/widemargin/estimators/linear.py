@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import validate_data
 
 from widemargin.errors import InputError
-from widemargin.estimators.base import MATRIX_CHECKS, POSITIVE, checked_weights
-from widemargin.estimators.regressors import numeric_target
+from widemargin.estimators.base import POSITIVE, checked_weights
 from widemargin.estimators.relatives import Relative, RelativeClassifier
+from widemargin.estimators.validation import numeric_target, training_data
 from widemargin.formulations.canonical import Examples, canonical
 from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.linear import LinearProblem, crammer_singer, linear_svc, linear_svr
@@ -120,7 +119,7 @@ class LinearSVR(RegressorMixin, _LinearMachine):  # type: ignore[misc]
         self._keep(locals())
 
     def _train(self, X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Fitted]:
-        X, y = validate_data(self, X, y, **MATRIX_CHECKS)
+        X, y = training_data(self, X, y)
         examples = canonical(as_matrix(X), numeric_target(y), checked_weights(sample_weight, X))
         return examples, linear_svr(self._problem(examples, examples.weight), float(self.epsilon), self._limits())
 

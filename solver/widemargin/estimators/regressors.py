@@ -7,21 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array, column_or_1d
 from sklearn.utils._param_validation import Interval
 
 from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
+from widemargin.estimators.validation import numeric_target
 from widemargin.formulations.batches import Batch
 from widemargin.formulations.machine import Formulation
 from widemargin.formulations.regression import epsilon_svr, nu_svr
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
 from widemargin.model.model import Wanted
-
-
-def numeric_target(y: Any) -> Doubles:
-    target = check_array(column_or_1d(y, warn=True), dtype=np.float64, ensure_2d=False, copy=True, input_name="y")
-    return np.ascontiguousarray(target)
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):  # type: ignore[misc]

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, Options
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from widemargin.errors import InputError
-from widemargin.estimators.base import CLASS_WEIGHT_CONSTRAINTS, MATRIX_CHECKS, POSITIVE, Estimator, checked_weights
+from widemargin.estimators.base import CLASS_WEIGHT_CONSTRAINTS, POSITIVE, Estimator, checked_weights
+from widemargin.estimators.validation import training_data
 from widemargin.formulations.canonical import Examples, canonical
 from widemargin.formulations.fitted import Fitted
 from widemargin.kernels.functions import Kernel
@@ -100,7 +101,7 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
         raise NotImplementedError
 
     def _train(self, X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Fitted]:
-        X, y = validate_data(self, X, y, **MATRIX_CHECKS)
+        X, y = training_data(self, X, y)
         weight = checked_weights(sample_weight, X)
         examples = canonical(as_matrix(X), self._encode_classes(y, weight), weight)
         return examples, self._solve(examples)

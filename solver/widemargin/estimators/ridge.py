@@ -12,9 +12,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
 from widemargin.errors import InputError
-from widemargin.estimators.base import KERNEL_CONSTRAINTS, MATRIX_CHECKS, POSITIVE, checked_weights, resolved_kernel
+from widemargin.estimators.base import KERNEL_CONSTRAINTS, POSITIVE, checked_weights, resolved_kernel
 from widemargin.estimators.relatives import Relative, require_positive_definite
 from widemargin.estimators.svm import UnsavableModel
+from widemargin.estimators.validation import MATRIX_CHECKS
 from widemargin.formulations.canonical import Examples, canonical, unmerged
 from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.least_squares import LeastSquares, least_squares, ridge_problem

@@ -14,12 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
+from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from widemargin.errors import InputError
 from widemargin.estimators.base import (
     KERNEL_CONSTRAINTS,
-    MATRIX_CHECKS,
     POSITIVE,
     Estimator,
     checked_weights,
@@ -29,6 +28,7 @@ from widemargin.estimators.fingerprint import fingerprint
 from widemargin.estimators.memory import affordable_cache
 from widemargin.estimators.progress import reporter
 from widemargin.estimators.support import Support, unmerged_support
+from widemargin.estimators.validation import training_data
 from widemargin.formulations.assembly import shared_coefficients, smallest_expansion, weights_expansion
 from widemargin.formulations.batches import Batch, Job, Terms, by_output, terms_of, train_batches
 from widemargin.formulations.canonical import Examples, canonical, unmerged
@@ -154,7 +154,7 @@ class SupportVectorMachine(Estimator):
             self._kernel_rows = X
             matrix = self._kernel_values(X)
         else:
-            X, y = validate_data(self, X, y, **MATRIX_CHECKS)
+            X, y = training_data(self, X, y)
             matrix = as_matrix(X)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (_num_samples(X),)
         weight = checked_weights(sample_weight, matrix)

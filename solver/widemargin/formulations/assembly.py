@@ -26,8 +26,12 @@ def shared_coefficients(examples: Examples, terms: Terms, output_count: int) -> 
         used = used[np.argsort(examples.target[examples.row.searchsorted(used)], kind="stable")]
     column = np.empty(len(examples.index), np.int64)
     column[used] = np.arange(len(used))
-    places = terms.outputs, column[examples.row[terms.examples]]
-    coefficients = csr_array((terms.coefficients, places), shape=(output_count, len(used)))
+    columns, shape = column[examples.row[terms.examples]], (output_count, len(used))
+    if output_count == 1:  # SciPy takes this form several times faster.
+        coefficients = csr_array((terms.coefficients.copy(), columns, np.array([0, len(columns)])), shape)
+        coefficients.sum_duplicates()
+    else:
+        coefficients = csr_array((terms.coefficients, (terms.outputs, columns)), shape)
     if not coefficients.data.all():  # A row with both labels can cancel itself out.
         coefficients.eliminate_zeros()
         kept = np.flatnonzero(np.bincount(coefficients.indices))
@@ -55,7 +59,8 @@ def smallest_expansion(exact: Expansion, centre: Doubles, tolerance: float, thre
 
     # One vector's own error can be bounded. The errors of all together are measured, at typical and extreme vectors.
     space = Space(exact.kernel, in_fastest_layout(exact.vectors), np.arange(count))
-    largest, size = abs(exact.coefficients).max(axis=0).toarray(), sizes(space)
+    largest, size = np.zeros(count), sizes(space)
+    np.maximum.at(largest, exact.coefficients.indices, np.abs(exact.coefficients.data))
     if exact.kernel.name == "rbf" and _SAFETY * (largest * shifts).max() * exact.kernel.gamma**0.5 > tolerance:
         return exact
     risks = largest * value_rounding(space, size, np.float32)

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from widemargin.kernels.compiler import compiled, compiled_briefly
 from widemargin.kernels.functions import Form
-from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix
+from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix, distinct
 from widemargin.kernels.rows import DenseRows, Rows, SparseRows
 from widemargin.kernels.simd import VALUE_BYTES, lane_count
 
@@ -67,34 +67,36 @@ def pack(form: Form, rows: Rows, members: Indexes) -> Panels:
 
 
 @compiled
-def _blank_panels(shift: float, row_offsets: Floats, width: int, members: Indexes) -> tuple[Floats, Floats]:
+def _blank_panels(shift: float, row_offsets: Floats, width: int, members: Indexes, unwritten: int) -> Any:
+    """Offsets, and values that are zero from the panel of vector number `unwritten` on."""
     lanes = lane_count(row_offsets)
     padded = -(-len(members) // lanes) * lanes
     offsets, values = aligned_empty(padded, row_offsets), aligned_empty(padded * width, row_offsets)
     for vector in range(padded):
         offsets[vector] = row_offsets[members[vector]] + shift if vector < len(members) else 0.0
-    for entry in range(len(values)):
+    for entry in range(np.uint64(unwritten // lanes * lanes * width), np.uint64(len(values))):
         values[entry] = 0
     return offsets, values
 
 
 @compiled
 def _pack_dense(scale: float, shift: float, row_offsets: Floats, rows: Floats, members: Indexes) -> Any:
+    """A few rows at a time, so that reads are a few steady streams and writes fill whole cache lines."""
     lanes, width = lane_count(rows), rows.shape[1]
-    offsets, values = _blank_panels(shift, row_offsets, width, members)
-    for first in range(0, len(members), lanes):
-        for low in range(0, width, 64):  # The features written between visits to a cache line stay in L1.
-            for lane in range(min(lanes, len(members) - first)):
-                row, start = members[first + lane], first * width + lane
-                for feature in range(low, min(low + 64, width)):
-                    values[np.uint64(start + feature * lanes)] = scale * rows[row, np.uint64(feature)]
+    offsets, values = _blank_panels(shift, row_offsets, width, members, len(members))
+    group = min(lanes, _CACHE_LINE // rows.itemsize)
+    for first in range(0, len(members), group):
+        some, start = members[first : first + group], first // lanes * lanes * width + first % lanes
+        for feature in range(width):
+            for lane in range(len(some)):
+                values[np.uint64(start + feature * lanes + lane)] = scale * rows[np.uint64(some[lane]), feature]
     return offsets, values
 
 
 @compiled
 def _pack_head(scale: float, shift: float, rows: SparseRows, members: Indexes) -> Any:
     lanes, head = lane_count(rows.offsets), rows.head
-    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members)
+    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members, np.int64(0))
     for vector in range(len(members)):
         start = vector // lanes * lanes * rows.width + vector % lanes
         for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):
@@ -134,13 +136,13 @@ def single_output_weights(coefficients: Floats, panels: Panels) -> Weights:
 
 
 def sparse_weights(coefficients: Matrix, panels: Panels) -> Weights:
-    """Weights for a sparse outputs × vectors matrix. They are fewest when neighbours feed the same outputs."""
-    entries, lanes = coefficients.tocoo(), lanes_for(panels.offsets.dtype)
-    output_count = coefficients.shape[0]
-    panel, lane = np.divmod(entries.col.astype(np.int64), lanes)
-    blocks, block = np.unique(panel * output_count + entries.row, return_inverse=True)
+    """Weights for a CSR outputs × vectors matrix. They are fewest when neighbours feed the same outputs."""
+    output_count, lanes = coefficients.shape[0], lanes_for(panels.offsets.dtype)
+    panel, lane = np.divmod(coefficients.indices.astype(np.int64), lanes)
+    keys = panel * output_count + np.arange(output_count).repeat(np.diff(coefficients.indptr))
+    blocks = distinct(np.sort(keys))
     values = aligned_empty(len(blocks) * lanes, panels.offsets)
     values[:] = 0
-    values[block * lanes + lane] = entries.data
+    values[blocks.searchsorted(keys) * lanes + lane] = coefficients.data
     starts = np.searchsorted(blocks, np.arange(len(panels.offsets) // lanes + 1) * output_count)
     return Weights(starts, blocks % output_count, values)

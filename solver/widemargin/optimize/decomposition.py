@@ -18,7 +18,7 @@ from widemargin.optimize.stall import StallDetector
 from widemargin.optimize.start import feasible_start
 from widemargin.optimize.working_set import Extremes, Selector, adopt, find_biases, restrict
 
-_GAP_REDUCTION = 0.3
+_GAP_REDUCTION, _COSTLY_GAP_REDUCTION = 0.3, 0.15
 """A working set is solved until its gap is this share of the whole gap. Any further work would soon be undone."""
 _WHOLE_GAP_REDUCTION = 1e-4
 """The same for a working set of every active variable: about as far as float32 gradients can go."""
@@ -97,7 +97,8 @@ class _Solver:
         gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        reduction = _WHOLE_GAP_REDUCTION if len(members) == len(active.variables) else _GAP_REDUCTION
+        reduction = _COSTLY_GAP_REDUCTION if active.gram.is_costly else _GAP_REDUCTION
+        reduction = _WHOLE_GAP_REDUCTION if len(members) == len(active.variables) else reduction
         target = max(0.9 * settings.tolerance, reduction * extremes.gap)
         steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
         self.steps += steps

@@ -4,6 +4,7 @@ With few features, computing a kernel value costs about what reading it does, an
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,9 @@ from widemargin.kernels.gram import Gram, empty_block
 from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.kernels.threads import parallel_map
 
-_FEWEST_LINES = 128
+_FEWEST_LINES, _MANY_LINES = 128, 2048
+_WORTH_NARROWING = 0.5
+_SCATTERED = 16  # With one value wanted in each cache line or more, summing whole lines with SIMD is as quick.
 _VALUES_PER_THREAD = 1 << 19
 
 
@@ -22,30 +25,58 @@ def cache_bytes_wanted(gram: Gram, row_count: int) -> int:
 
 
 class RowCache:
-    """Slots are positions in `rows`. A line holds one slot's kernel values against every row."""
+    """Slots are positions in `rows`. A line holds one slot's kernel values against the slots that are covered.
+
+    Lines cover every slot for as long as they can, since then they also serve the catching up of shrunk rows.
+    """
 
     def __init__(self, gram: Gram, rows: Indexes, budget: int, threads: int) -> None:
         self.gram, self._rows, self._budget, self._threads = gram, rows, budget, threads
-        self.capacity, self._is_whole = 0, False
-        wanted = cache_bytes_wanted(gram, len(rows))
-        if wanted and (capacity := min(len(rows), len(rows) * budget // wanted)) >= _FEWEST_LINES:
-            # Lines take memory only once they are written.
-            self._use(np.empty((capacity, len(rows)), np.float32 if gram.single_precision else np.float64))
+        dtype = np.dtype(np.float32 if gram.single_precision else np.float64)
+        # Lines take memory only once they are written.
+        self._memory = np.empty(min(budget, cache_bytes_wanted(gram, len(rows))) // dtype.itemsize, dtype)
+        self._covered, self._whole = np.arange(len(rows)), cast(Floats | None, None)
+        self._cover(self._covered)
 
-    def _use(self, lines: Floats) -> None:
-        self.capacity, self._lines, self._is_whole = len(lines), lines, False
-        self._line_of, self._slot_of = np.full(len(self._rows), -1), np.full(len(lines), -1)
+    def _cover(self, slots: Indexes) -> None:
+        capacity = min(len(slots), len(self._memory) // len(slots))
+        self._capacity, self._covered = capacity if capacity >= _FEWEST_LINES else 0, slots
+        if self._capacity:
+            self._lines = self._memory[: capacity * len(slots)].reshape(capacity, len(slots))
+            self._line_of, self._slot_of = np.full(len(self._rows), -1), np.full(capacity, -1)
+            self._column_of = np.empty(len(self._rows), np.int64)
+            self._column_of[slots] = np.arange(len(slots))
+
+    def narrow(self, slots: Indexes) -> None:
+        """Cover only these slots, if that makes room or if much reading from long lines lies ahead."""
+        if not len(self._memory) or len(slots) > _WORTH_NARROWING * len(self._covered):
+            return
+        if not self._capacity:
+            self._cover(slots)
+            return
+        kept = np.sort(self._line_of[slots][self._line_of[slots] >= 0])
+        if len(kept) >= _MANY_LINES or self._slot_of.min() >= 0:
+            lines, owners, columns = self._lines, self._slot_of[kept], self._column_of[slots]
+            self._cover(slots)
+            if self._capacity:  # In place: each value moves towards the start, so none is overwritten unread.
+                _copy_lines(lines, kept, columns, self._lines)
+                self._line_of[owners], self._slot_of[: len(kept)] = np.arange(len(kept)), owners
+
+    def widen(self) -> None:
+        """Cover every slot again."""
+        if len(self._covered) < len(self._rows):
+            self._cover(np.arange(len(self._rows)))
 
     def in_double(self) -> "RowCache":
         """The same in float64. This cache gives up its lines, so that the two share one budget."""
         if not self.gram.single_precision:
             return self
-        self._use(np.empty((0, 0)))
+        self._memory, self._lines, self._capacity = np.empty(0), np.empty((0, 0)), 0
         return RowCache(self.gram.in_double, self._rows, self._budget, self._threads)
 
     def admit(self, vectors: Indexes, will_move_again: Callable[[], NDArray[np.bool_]]) -> None:
         """Compute these slots' lines, in place of empty lines and then of ones that are unlikely to be read again."""
-        if not self.capacity or self._is_whole:
+        if not self._capacity or self._whole is not None:
             return
         missing = vectors[self._line_of[vectors] < 0]
         lines = np.flatnonzero(self._slot_of < 0)
@@ -59,23 +90,21 @@ class RowCache:
             evicted = self._slot_of[lines]
             self._line_of[evicted[evicted >= 0]] = -1
             self._line_of[missing], self._slot_of[lines] = lines, missing
-            self.gram.store_lines(self._rows, self._rows[missing], self._lines, lines)
+            self.gram.store_lines(self._rows[self._covered], self._rows[missing], self._lines, lines)
 
     def block(self, slots: Indexes) -> Floats:
         """K[slots, slots], as `Gram.block` pads it. A block of every slot is kept, and serves as the lines."""
         rows = self._rows[slots]
         if len(rows) == len(self._rows) and (rows == self._rows).all():
-            if not self._is_whole:
-                self._use(self.gram.block(rows))
-                self._line_of, self._slot_of, self._is_whole = slots, slots, True
-            return self._lines
-        if not self.capacity or (lines := self._line_of[slots]).max() < 0:
+            self._whole = self.gram.block(rows) if self._whole is None else self._whole
+            return self._whole
+        if not self._capacity or (lines := self._line_of[slots]).max() < 0:
             return self.gram.block(rows)
-        block, missing = empty_block(len(slots), self._lines.dtype), np.flatnonzero(lines < 0)
+        block, columns = empty_block(len(slots), self._lines.dtype), self._column_of[slots]
         self._in_parallel(
-            lambda part: _copy_lines(self._lines, lines[part], slots, block[part]), len(slots), len(slots)
+            lambda part: _copy_lines(self._lines, lines[part], columns, block[part]), len(slots), 4 * len(slots)
         )
-        if len(missing):
+        if len(missing := np.flatnonzero(lines < 0)):
             self.gram.store_lines(rows, rows[missing], block, missing)
         return block
 
@@ -85,25 +114,23 @@ class RowCache:
         parallel_map(job, [slice(start, start + step) for start in range(0, count, max(1, step))], threads)
 
     def product(self, slots: Indexes, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
-        """K[slots, vectors] · coefficients, where `rows` are the slots' rows."""
-        if not self.capacity:
-            return self.gram.product(rows, self._rows[vectors], coefficients)
-        if self._is_whole:
+        """K[slots, vectors] · coefficients, where `rows` are the slots' rows. The slots must be covered."""
+        if self._whole is not None:
             out = np.zeros(len(self._rows))
-            _add_lines(self._lines, vectors, coefficients, 0, out)
+            _add_lines(self._whole, vectors, coefficients, 0, out)
             return out[slots]
-        lines = self._line_of[vectors]
+        if not self._capacity:
+            return self.gram.product(rows, self._rows[vectors], coefficients)
+        lines, columns = self._line_of[vectors], self._column_of[slots]
         cached = lines >= 0
         out = self.gram.product(rows, self._rows[vectors[~cached]], coefficients[~cached])
-        lines, coefficients = lines[cached], coefficients[cached]
-        if 5 * len(slots) < len(self._rows):
-            _add_scattered(self._lines, lines, coefficients, slots, out)
+        terms = self._lines, lines[cached], coefficients[cached]
+        if _SCATTERED * len(slots) < len(self._covered):
+            self._in_parallel(lambda part: _add_scattered(*terms, columns[part], out[part]), len(out), 8 * len(lines))
             return out
-        sums = np.zeros(len(self._rows))
-        self._in_parallel(
-            lambda part: _add_lines(self._lines, lines, coefficients, part.start, sums[part]), len(sums), len(lines)
-        )
-        return out + sums[slots]
+        sums = np.zeros(len(self._covered))
+        self._in_parallel(lambda part: _add_lines(*terms, part.start, sums[part]), len(sums), len(lines))
+        return out + sums[columns]
 
 
 @compiled

@@ -78,6 +78,7 @@ class ActiveSet:
         self.variables = kept
         self._slots, dropped = _split_slots(self._slots, self.problem.slot[kept])
         self.rows = self.problem.rows[self._slots]
+        self.cache.narrow(self._slots)
         coefficients = self.coefficients()
         support = np.flatnonzero(coefficients)
         self._dropped.append((dropped, support, coefficients[support]))
@@ -85,6 +86,7 @@ class ActiveSet:
 
     def restore(self) -> None:
         """Bring every row up to date and make every variable active."""
+        self.cache.widen()
         current, rows = self.coefficients(), self.problem.rows
         for slots, support, then in self._dropped:
             changes = current.copy()

@@ -34,8 +34,7 @@ class Selector:
     def __init__(self, problem: Problem, gram: Gram, threads: int) -> None:
         count = len(problem.slot)
         self._problem, self._threads, self._newest_first = problem, threads, np.empty(0, np.int64)
-        self._largest = LARGEST_WORKING_SET // 2 if gram.is_costly else LARGEST_WORKING_SET
-        self.size = min(self._largest, max(_SMALLEST, count // 640 * 64))
+        self.size = min(LARGEST_WORKING_SET, max(_SMALLEST, count // 640 * 64))
         # With more features than rows, most rows become support vectors, and most of the block is needed anyway.
         if count <= LARGEST_WORKING_SET and (gram.width >= count or count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK):
             self.size = max(count, _SMALLEST)
@@ -52,7 +51,7 @@ class Selector:
             active = distinct(np.sort(np.concatenate([finalists, free])))
         members, self._newest_first, crowded = choose_from(active, last)
         if crowded:
-            self.size = min(2 * self.size, self._largest)
+            self.size = min(2 * self.size, LARGEST_WORKING_SET)
         return members
 
 

@@ -13,8 +13,8 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.errors import InputError
-from widemargin.estimators.base import MATRIX_CHECKS, checked_weights
-from widemargin.estimators.regressors import numeric_target
+from widemargin.estimators.base import checked_weights
+from widemargin.estimators.validation import MATRIX_CHECKS, numeric_target
 from widemargin.kernels.matrix import Indexes, as_matrix
 from widemargin.training.folds import Fold, Lesson, Rows, repeated_split
 from widemargin.training.kinds import KINDS

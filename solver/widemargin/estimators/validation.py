@@ -1,0 +1,55 @@
+"""scikit-learn's input checks, skipped where they plainly pass: on small inputs they cost more than the work does."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from widemargin.kernels.matrix import Doubles
+
+MATRIX_CHECKS = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+_SMALL = 1 << 16
+
+
+def _is_plain(array: Any, dimensions: int, kinds: str) -> bool:
+    if type(array) is not np.ndarray or array.ndim != dimensions or not 0 < array.size <= _SMALL:
+        return False
+    kind = array.dtype.kind
+    return kind in kinds and (kind != "f" or np.count_nonzero(np.isfinite(array)) == array.size)
+
+
+def _takes_plainly(estimator: Any, X: Any) -> bool:
+    return _is_plain(X, 2, "f") and not hasattr(estimator, "feature_names_in_")
+
+
+def training_data(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
+    if _takes_plainly(estimator, X) and _is_plain(y, 1, "fiubU") and len(X) == len(y):
+        estimator.n_features_in_ = X.shape[1]
+        return X, y
+    X, y = validate_data(estimator, X, y, **MATRIX_CHECKS)
+    return X, y
+
+
+def query_rows(estimator: Any, X: Any) -> Any:
+    if _takes_plainly(estimator, X) and X.shape[1] == estimator.n_features_in_:
+        return X
+    return validate_data(estimator, X, reset=False, **MATRIX_CHECKS)
+
+
+def numbered_labels(y: Any) -> tuple[Any, Any]:
+    """The distinct labels in order, and each row's position among them."""
+    is_plain = _is_plain(y, 1, "fiubU")
+    y = y if is_plain else column_or_1d(y, warn=True)
+    labels = np.unique(y) if is_plain else None
+    if labels is None or 2 * len(labels) > len(y) or (y.dtype.kind == "f" and (labels % 1).any()):
+        check_classification_targets(y)
+        labels = np.unique(y)
+    return labels, labels.searchsorted(y)
+
+
+def numeric_target(y: Any) -> Doubles:
+    """A float64 copy."""
+    if not _is_plain(y, 1, "fiub"):
+        y = check_array(column_or_1d(y, warn=True), dtype=np.float64, ensure_2d=False, input_name="y")
+    return np.array(y, np.float64)
