@@ -5,6 +5,8 @@ FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 # Behind a proxy with its own certificate authority, mount its bundle and name it here.
 ARG PIP_CERT=""
+# More packages, such as "distributed" for a Dask cluster.
+ARG EXTRA_PACKAGES=""
 WORKDIR /source
 # The dependencies come first, so that a change to the source does not fetch them again. pip stays in this stage.
 COPY pyproject.toml constraints.txt ./
@@ -13,14 +15,14 @@ RUN python3 -m venv --without-pip /opt/widemargin \
     && python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
         < pyproject.toml > requirements.txt \
     && /opt/pip/bin/pip --python /opt/widemargin install --no-compile \
-        --constraint constraints.txt --requirement requirements.txt
+        --constraint constraints.txt --requirement requirements.txt ${EXTRA_PACKAGES}
 COPY . .
 RUN /opt/pip/bin/pip --python /opt/widemargin install --no-compile --no-deps .
 ENV PATH=/opt/widemargin/bin:$PATH NUMBA_CACHE_DIR=/opt/widemargin/machine-code
 # Bytecode that is not checked against its source's date stays valid however a registry stores the layer.
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/widemargin/lib \
     && sed -i 's/widemargin_service.cli.main/widemargin_service.image.launch/' /opt/widemargin/bin/widemargin \
-    && python -c 'from widemargin_service.cli.demo import iris_table; print(_iris_table(), end="")' \
+    && python -c 'from widemargin_service.cli.demo import iris_table; print(iris_table(), end="")' \
         > /opt/widemargin/iris.csv
 # The default is every target of this architecture. List fewer, fastest first, for a quicker build.
 ARG CPU_TARGETS=""

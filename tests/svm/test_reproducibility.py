@@ -132,7 +132,7 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 for moment in range(1, 150):
     try:
         signal.setitimer(signal.ITIMER_REAL, moment * 5e-5)
-        while True:
+        for _ in range(200):  # Python drops an interrupt that lands in a finaliser.
             SVC(C=100).fit(X, y)
     except KeyboardInterrupt:
         pass

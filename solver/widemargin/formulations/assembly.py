@@ -1,22 +1,16 @@
 """A fit as the smallest `Expansion` that keeps their scores to within the tolerance."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from widemargin.formulations.batches import Terms
 from widemargin.formulations.canonical import Examples
+from widemargin.formulations.storage import in_least_precision
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, in_fastest_layout, is_dense, stored_bytes
-from widemargin.kernels.rounding import sizes, value_rounding
-from widemargin.kernels.space import Space
-
-_EXACT_VECTORS, _EXACT_BYTES = 256, 1 << 17  # A model this small gains nothing from float32.
-_PROBE_ROWS, _EXTREME_ROWS = 72, 12
-_SAFETY = 4
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense
 
 
 def shared_coefficients(examples: Examples, terms: Terms, output_count: int) -> tuple[Indexes, Matrix]:
@@ -45,40 +39,7 @@ def smallest_expansion(exact: Expansion, centre: Doubles, tolerance: float, thre
         exact, is_weights = _linear_form(exact, centre, tolerance)
         if is_weights:
             return exact
-    count = exact.vectors.shape[0]
-    if count <= _EXACT_VECTORS and min(stored_bytes(exact.vectors)) <= _EXACT_BYTES:
-        return exact
-    with np.errstate(over="ignore"):
-        rounded = as_matrix(exact.vectors.astype(np.float32, copy=False))
-    if not np.isfinite(rounded if is_dense(rounded) else rounded.data).all():
-        return exact
-
-    shifts = np.zeros(count) if exact.vectors.dtype == np.float32 else np.sqrt(_squared_norms(exact.vectors - rounded))
-    if exact.kernel.name == "poly" and shifts.any():  # Its errors grow as a power of the row, without bound.
-        return exact
-
-    # One vector's own error can be bounded. The errors of all together are measured, at typical and extreme vectors.
-    space = Space(exact.kernel, in_fastest_layout(exact.vectors), np.arange(count))
-    largest, size = np.zeros(count), sizes(space)
-    np.maximum.at(largest, exact.coefficients.indices, np.abs(exact.coefficients.data))
-    if exact.kernel.name == "rbf" and _SAFETY * (largest * shifts).max() * exact.kernel.gamma**0.5 > tolerance:
-        return exact
-    risks = largest * value_rounding(space, size, np.float32)
-    extreme = np.concatenate([np.argsort(values)[-_EXTREME_ROWS:] for values in (size, risks)])
-    probe = exact.vectors[np.concatenate([np.arange(0, count, 1 + count // _PROBE_ROWS), extreme])]
-    expected = cache(lambda: exact.scores(probe, threads))
-    # Only RBF values stay bounded, and so keep their absolute error, for rows unlike the probe.
-    for single_precision in (True, False) if exact.kernel.name == "rbf" and risks.max() <= tolerance else (False,):
-        candidate = replace(exact, vectors=rounded, single_precision=single_precision)
-        is_exact = not single_precision and not shifts.any()
-        if is_exact or _SAFETY * np.abs(candidate.scores(probe, threads) - expected()).max() <= tolerance:
-            return candidate
-    return exact
-
-
-def _squared_norms(matrix: Matrix) -> Doubles:
-    norms: Doubles = np.einsum("ij,ij->i", matrix, matrix) if is_dense(matrix) else matrix.power(2).sum(axis=1)
-    return norms
+    return in_least_precision(exact, tolerance, threads)
 
 
 def weights_expansion(weights: Matrix, intercepts: Doubles) -> Expansion:
@@ -93,7 +54,7 @@ def _linear_form(exact: Expansion, centre: Doubles, tolerance: float) -> tuple[E
         centred = vectors - centre
         intercepts = intercepts - coefficients @ (centred * centre).sum(axis=1)
         cancellation = np.finfo(np.float64).eps * np.abs(coefficients.data).sum() * np.square(centre).sum()
-        if len(intercepts) <= len(vectors) or _SAFETY * cancellation > tolerance:
+        if len(intercepts) <= len(vectors) or cancellation > tolerance / 4:
             return weights_expansion(coefficients @ centred, intercepts), True
     else:
         terms = coefficients.astype(bool) @ np.diff(vectors.indptr).astype(np.int64)

@@ -67,6 +67,10 @@ class Expansion:
         small = outputs <= _MOST_EXPLICIT_OUTPUTS and outputs * self.width <= _MOST_EXPLICIT_WEIGHTS
         return to_dense(self.linear_weights()) if self.kernel.name == "linear" and small else None
 
+    @property
+    def space(self) -> Space:
+        return self._packed.space
+
     @cached_property
     def width(self) -> int:
         return int(self.vectors.shape[1])

@@ -55,7 +55,9 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def unpacked(matrix: Matrix) -> Csr:
-    """The arrays of a sparse matrix, in the one set of types that is compiled for."""
+    """The arrays of a matrix as CSR, in the one set of types that is compiled for."""
+    if is_dense(matrix):
+        return Csr._make(map(read_only, _non_zeros(matrix)))
     parts = (matrix.indptr, np.int64), (matrix.indices, np.int64), (matrix.data, np.float64)
     return Csr(*(read_only(np.ascontiguousarray(array, dtype)) for array, dtype in parts))
 
@@ -114,10 +116,15 @@ def to_dense(matrix: Matrix) -> Matrix:
 def to_sparse(matrix: Matrix) -> Matrix:
     if not is_dense(matrix):
         return matrix
+    starts, columns, values = _non_zeros(matrix)
+    return csr_array((values, columns, starts), shape=matrix.shape)
+
+
+def _non_zeros(matrix: Floats) -> Csr:
     room = non_zero_count(matrix) + 1
     result = Csr(np.zeros(len(matrix) + 1, np.int64), np.empty(room, np.int64), np.empty(room))
     _collect_non_zeros(read_only(matrix), result)
-    return csr_array((result.values[:-1], result.columns[:-1], result.starts), shape=matrix.shape)
+    return Csr(result.starts, result.columns[:-1], result.values[:-1])
 
 
 @compiled

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.functions import Kernel, form_of
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, to_sparse, unpacked
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, unpacked
 from widemargin.kernels.rows import Rows, dense_rows, sparse_rows
 
 # Beyond this γ‖x‖², expanding ‖x − v‖² into norms loses five of float64's digits.
@@ -60,7 +60,7 @@ class Space:
         """matrix[index] for the tile. A sparse matrix may be wider than the vectors, which are zero there."""
         norm_scale = 0.0 if self.form.by_differences else self.form.norm_scale
         if not self.dense:
-            return sparse_rows(unpacked(to_sparse(matrix)), index, self._head, norm_scale, dtype)
+            return sparse_rows(unpacked(matrix), index, self._head, norm_scale, dtype)
         if is_dense(matrix):
             return dense_rows(matrix, index, self.centre, norm_scale, dtype)
         matrix = matrix[index]

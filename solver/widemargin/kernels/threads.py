@@ -6,8 +6,8 @@ Numba's `parallel=True` is not used: one of its threading layers aborts on concu
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -38,15 +38,51 @@ class Cancelled(BaseException):
 
 class _ThreadState(threading.local):
     is_working = False
-    cancellations: tuple[threading.Event, ...] = ()
+    cancellations: tuple[list[BaseException], ...] = ()
+    """The errors so far of each `parallel_map` that this thread is working within."""
+
+
+class _Request:
+    """An offer of work to one idle thread. Whoever acquires `claim` first either does the work or withdraws it."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work, self.cancellations = work, _state.cancellations
+        self.claim, self.running = threading.Lock(), threading.Lock()
+        self.running.acquire()
+        self.error: BaseException | None = None
+
+    def settle(self) -> None:
+        if not self.claim.acquire(blocking=False):
+            self.running.acquire()
 
 
 class _Pool:
+    """ThreadPoolExecutor will not do: a Ctrl-C inside `submit` can leave its locks held, and hang the next fit."""
+
     def __init__(self) -> None:
         self.cores = permitted_cores()
-        self.executor = ThreadPoolExecutor(max(1, self.cores - 1), "widemargin")
+        self.requests: SimpleQueue[_Request] = SimpleQueue()
         self.working: set[int] = set()
         """The threads that are using a core. A set, unlike a count, recovers from an ill-timed Ctrl-C."""
+        for _ in range(self.cores - 1):
+            threading.Thread(target=self._serve, name="widemargin", daemon=True).start()
+
+    def _serve(self) -> None:
+        _state.is_working = True
+        while True:
+            self._assist(self.requests.get())
+
+    def _assist(self, request: _Request) -> None:
+        if not request.claim.acquire(blocking=False):
+            return
+        _state.cancellations = request.cancellations
+        self.working.add(threading.get_ident())
+        try:
+            request.work()
+        except BaseException as error:
+            request.error = error
+        self.working.discard(threading.get_ident())
+        request.running.release()
 
 
 _pool = cache(_Pool)
@@ -61,41 +97,34 @@ def _forget_parent() -> None:
 os.register_at_fork(after_in_child=_forget_parent)
 
 
-def _assist(pool: _Pool, work: Callable[[], object], cancellations: tuple[threading.Event, ...]) -> None:
-    _state.is_working, _state.cancellations = True, cancellations
-    pool.working.add(threading.get_ident())
-    try:
-        work()
-    finally:
-        pool.working.discard(threading.get_ident())
-
-
 def run_together(work: Callable[[], object], threads: int) -> None:
     """Run `work` here and on up to `threads` − 1 idle cores. Each run must take tasks until none is left."""
     if threads <= 1:
         work()
         return
-    pool, this_thread, assistants, is_nested = _pool(), threading.get_ident(), [], _state.is_working
+    pool, this_thread, requests, is_nested = _pool(), threading.get_ident(), [], _state.is_working
     try:
         _state.is_working = True
         pool.working.add(this_thread)
         for _ in range(min(threads - 1, pool.cores - len(pool.working))):
-            assistants.append(pool.executor.submit(_assist, pool, work, _state.cancellations))
+            requests.append(_Request(work))
+            pool.requests.put(requests[-1])
         work()
     finally:
         _state.is_working = is_nested
         if not is_nested:
             pool.working.discard(this_thread)
-        started = [assistant for assistant in assistants if not assistant.cancel()]
-    for assistant in started:
-        assistant.result()
+        for request in requests:
+            request.settle()
+    for request in requests:
+        if request.error:
+            raise request.error
 
 
 def raise_if_cancelled() -> None:
     """Long jobs call this several times a second: only the main thread sees Ctrl-C itself."""
-    for cancellation in _state.cancellations:
-        if cancellation.is_set():
-            raise Cancelled
+    if any(_state.cancellations):
+        raise Cancelled
 
 
 def _unless_cancelled(job: Callable[[Item], Result], item: Item) -> Result:
@@ -110,7 +139,6 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     pending = iter(range(len(items)))
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
-    cancellation = threading.Event()
 
     def work() -> None:
         try:
@@ -118,14 +146,15 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
                 results[position] = _unless_cancelled(job, items[position])
         except BaseException as error:
             errors.append(error)
-            cancellation.set()
 
     outer = _state.cancellations
-    _state.cancellations = (*outer, cancellation)
+    _state.cancellations = (*outer, errors)
     try:
         run_together(work, min(threads, len(items)))
+    except BaseException as error:  # Ctrl-C, while this thread waited for the others.
+        errors.append(error)
+        raise
     finally:
-        cancellation.set()
         _state.cancellations = outer
     if errors:
         raise errors[0]

@@ -2,7 +2,7 @@
 
 Scores are built up from many products of rounded kernel values. The errors of the terms are independent, so a row's
 error stays within its rounding bound for one value times √Σ change². The rows that could be violators within that
-error are computed again in float64, which also measures the error: if the bound was not generous, it is widened.
+error are computed again in float64, which also measures the error. The bound stays a generous multiple of that.
 """
 
 import numpy as np
@@ -13,9 +13,11 @@ from widemargin.optimize.problem import Problem
 from widemargin.optimize.shrinking import ActiveSet
 from widemargin.optimize.working_set import Extremes
 
-_NEGLIGIBLE = 1 / 16
+_NEGLIGIBLE = 1 / 4
 """An error below this share of the tolerance needs no second look."""
 _GENEROUS = 4.0
+_WORTH_A_TRIAL, _TRIAL_ROWS, _AFTER_A_TRIAL, _TIGHTEST = 768, 128, 8.0, 1 / 32
+"""With many doubtful rows, a sample goes first, and the bounds become this many times its worst error."""
 _COARSE = 4.0
 """With errors this many times the tolerance, every support vector is recomputed, for the objective's sake."""
 
@@ -35,7 +37,7 @@ class Drift:
     """How far each row's score may be from its float64 value."""
 
     def __init__(self, active: ActiveSet) -> None:
-        self._active, self._is_coarse = active, False
+        self._active, self._is_coarse, self._is_measured = active, False, False
         self._rounding = active.gram.rounding[active.problem.rows]
         self._typical_rounding = float(self._rounding.sum()) / len(self._rounding)
         self._settled = np.zeros(len(self._rounding))
@@ -69,9 +71,13 @@ class Drift:
             slots = np.flatnonzero(doubtful & (bounds > _NEGLIGIBLE * tolerance))
             if not len(slots):
                 return extremes
+            is_trial = not self._is_measured and len(slots) > _WORTH_A_TRIAL
+            slots = slots[:: len(slots) // _TRIAL_ROWS] if is_trial else slots
             exact = active.gram.exact_product(problem.rows[slots], problem.rows[support], coefficients[support])
             errors = np.abs(exact - scores[slots])
-            self._rounding *= max(1.0, _GENEROUS * float((errors / bounds[slots]).max()))
+            share = float((errors / bounds[slots]).max())
+            self._rounding *= max(_TIGHTEST, _AFTER_A_TRIAL * share) if is_trial else max(1.0, _GENEROUS * share)
             self._is_coarse |= bool(errors.max() > _COARSE * tolerance)
+            self._is_measured = True
             scores[slots], self._settled[slots] = exact, 0
             extremes = active.extremes()

@@ -98,6 +98,9 @@ class RowCache:
         if len(rows) == len(self._rows) and (rows == self._rows).all():
             self._whole = self.gram.block(rows) if self._whole is None else self._whole
             return self._whole
+        if self._capacity == len(self._covered) and self.gram.width >= len(self._rows) // 2:
+            # With so many features most rows become support vectors, and their lines will be needed anyway.
+            self.admit(slots, lambda: np.ones(len(self._rows), bool))
         if not self._capacity or (lines := self._line_of[slots]).max() < 0:
             return self.gram.block(rows)
         block, columns = empty_block(len(slots), self._lines.dtype), self._column_of[slots]
