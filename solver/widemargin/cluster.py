@@ -32,7 +32,9 @@ def connected(address: str) -> Iterator[None]:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise InputError("a cluster needs Dask; install it with pip install 'widemargin[cluster]'") from None
+        raise InputError(
+            "a cluster needs Dask; install widemargin's cluster extra, or run: pip install distributed"
+        ) from None
     try:
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

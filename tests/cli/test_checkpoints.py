@@ -61,7 +61,7 @@ def test_a_withheld_model_frees_the_folder(cli):
         ("--checkpoint state --tune --time-budget 5", "cannot go with --time-budget"),
         ("--checkpoint-seconds 5", "needs --checkpoint"),
         ("--checkpoint values.csv", "values.csv: File exists"),
-        ("--cluster tcp://127.0.0.1:1", "widemargin[cluster]"),
+        ("--cluster tcp://127.0.0.1:1", "cluster extra"),
     ],
 )
 def test_refusals(cli, options, message, monkeypatch):

@@ -81,7 +81,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         positions = self._answer(X, Wanted()).positions
-        return self.classes_[positions]
+        return self.classes_[np.asarray(positions)]
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores

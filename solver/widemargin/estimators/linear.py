@@ -18,7 +18,7 @@ from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.linear import LinearProblem, crammer_singer, linear_svc, linear_svr
 from widemargin.kernels.matrix import Doubles, as_matrix
 from widemargin.model.model import Wanted
-from widemargin.optimize.outcome import Limits
+from widemargin.optimize.relatives.outcome import Limits
 
 _SMALLEST_GAP = 1e-12
 

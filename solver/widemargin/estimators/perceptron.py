@@ -13,7 +13,7 @@ from widemargin.formulations.fitted import Fitted
 from widemargin.formulations.linear import LinearProblem, perceptron
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.threads import thread_count
-from widemargin.optimize.perceptron import Schedule
+from widemargin.optimize.relatives.perceptron import Schedule
 
 _COUNT = [Interval(Integral, 1, None, closed="left")]
 _FEWEST_IDLE_PASSES = 10

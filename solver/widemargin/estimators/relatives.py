@@ -21,8 +21,8 @@ from widemargin.kernels.threads import thread_count
 from widemargin.model.decision import Decision, plain_labels
 from widemargin.model.model import Model, Wanted
 from widemargin.model.record import Record
-from widemargin.optimize.blocks import one_blas_thread
-from widemargin.optimize.outcome import Limits
+from widemargin.optimize.relatives.blocks import one_blas_thread
+from widemargin.optimize.relatives.outcome import Limits
 
 _NO_LIMIT = 1 << 62
 
@@ -112,7 +112,7 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         positions = self._answer(X, Wanted()).positions
-        return self.classes_[positions]
+        return self.classes_[np.asarray(positions)]
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -37,7 +38,7 @@ def query_rows(estimator: Any, X: Any) -> Any:
     return validate_data(estimator, X, reset=False, **MATRIX_CHECKS)
 
 
-def numbered_labels(y: Any) -> tuple[Any, Any]:
+def numbered_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct labels in order, and each row's position among them."""
     is_plain = _is_plain(y, 1, "fiubU")
     y = y if is_plain else column_or_1d(y, warn=True)

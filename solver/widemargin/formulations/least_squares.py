@@ -28,13 +28,13 @@ from widemargin.formulations.fitted import (
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.kernel_matrix import KernelMatrix, TileMatrix
 from widemargin.kernels.matrix import Doubles, to_dense
-from widemargin.optimize.design import Design
-from widemargin.optimize.linear_functions import LinearFunctions
-from widemargin.optimize.losses import Squares
-from widemargin.optimize.low_rank import StoredMatrix
-from widemargin.optimize.outcome import Limits, Outcome
-from widemargin.optimize.primal import minimise
-from widemargin.optimize.ridge_system import solve_ridge
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.linear_functions import LinearFunctions
+from widemargin.optimize.relatives.losses import Squares
+from widemargin.optimize.relatives.low_rank import StoredMatrix
+from widemargin.optimize.relatives.outcome import Limits, Outcome
+from widemargin.optimize.relatives.primal import minimise
+from widemargin.optimize.relatives.ridge_system import solve_ridge
 
 _VANISHING_PENALTY = 1e-12  # α = 0 is solved as this share of the data's own scale, which picks the shortest w.
 _LIKE_SIZE = 100

@@ -15,12 +15,12 @@ from widemargin.formulations.canonical import Examples
 from widemargin.formulations.fitted import Fitted, linear_fit, positive_classes
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map
-from widemargin.optimize.design import Design
-from widemargin.optimize.hinge import solve_hinge
-from widemargin.optimize.losses import Hinge, MulticlassHinge
-from widemargin.optimize.outcome import Limits, Outcome
-from widemargin.optimize.perceptron import Schedule, separate
-from widemargin.optimize.sparse_weights import solve_sparse_weights
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.hinge import solve_hinge
+from widemargin.optimize.relatives.losses import Hinge, MulticlassHinge
+from widemargin.optimize.relatives.outcome import Limits, Outcome
+from widemargin.optimize.relatives.perceptron import Schedule, separate
+from widemargin.optimize.relatives.sparse_weights import solve_sparse_weights
 
 
 class LinearProblem(NamedTuple):

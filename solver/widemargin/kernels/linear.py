@@ -1,4 +1,4 @@
-"""The linear kernel's shortcut: Σ coefficient · (vector · x) is w · x, for the one vector w = Σ coefficient · vector."""
+"""The linear kernel's shortcut: Σ coefficient · (vector · x) is w · x, for w = Σ coefficient · vector."""
 
 import numpy as np
 

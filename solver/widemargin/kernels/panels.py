@@ -96,7 +96,7 @@ def _pack_dense(scale: float, shift: float, row_offsets: Floats, rows: Floats, m
 @compiled
 def _pack_head(scale: float, shift: float, rows: SparseRows, members: Indexes) -> Any:
     lanes, head = lane_count(rows.offsets), rows.head
-    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members, np.int64(0))
+    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members, 0)
     for vector in range(len(members)):
         start = vector // lanes * lanes * rows.width + vector % lanes
         for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):

@@ -20,6 +20,8 @@ from widemargin.optimize.working_set import Extremes, Selector, adopt, find_bias
 
 _GAP_REDUCTION, _COSTLY_GAP_REDUCTION = 0.3, 0.15
 """A working set is solved until its gap is this share of the whole gap. Any further work would soon be undone."""
+_FEW_MOVES, _IDLE_GAP_REDUCTION = 0.15, 0.01
+"""A round costs a pass over the rows however few variables move, so after such a round SMO goes further."""
 _WHOLE_GAP_REDUCTION = 1e-4
 """The same for a working set of every active variable: about as far as float32 gradients can go."""
 _SLOW_ROUNDS = 8
@@ -43,6 +45,7 @@ class _Solver:
         self.selector = Selector(problem, cache.gram, settings.threads)
         self.stall = StallDetector(window=100 + 10 * len(self.beta) // self.selector.size)
         self.steps = self.moves = self.slow_rounds = 0
+        self.last_moves = len(self.beta)
         self.gain_scale = float(np.ptp(problem.gain)) or float(np.ptp(self.scores)) or 1.0
         self._use(cache)
         if saved:
@@ -97,9 +100,7 @@ class _Solver:
         gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        reduction = _COSTLY_GAP_REDUCTION if active.gram.is_costly else _GAP_REDUCTION
-        reduction = _WHOLE_GAP_REDUCTION if len(members) == len(active.variables) else reduction
-        target = max(0.9 * settings.tolerance, reduction * extremes.gap)
+        target = max(0.9 * settings.tolerance, self._reduction(len(members)) * extremes.gap)
         steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
@@ -107,12 +108,20 @@ class _Solver:
         vectors, changes, squares = adopt(problem, beta, members, part.beta)
         active.apply(vectors, changes)
         self.drift.note(squares)
-        self.moves += len(vectors)
+        self.moves, self.last_moves = self.moves + len(vectors), len(vectors)
         self._save_if_due(finished=False)
         if settings.on_progress:
             state = self.steps, extremes.gap, settings.tolerance, len(active.rows), self.moves
             settings.on_progress(Progress(*state, lambda: active.unsettled_count(active.extremes())))
         return len(vectors) > 0 and not self.stall.is_stalled(extremes.gap, gain + smo_gain)
+
+    def _reduction(self, member_count: int) -> float:
+        """The share of the whole gap at which SMO leaves a working set."""
+        if member_count == len(self.active.variables):
+            return _WHOLE_GAP_REDUCTION
+        if self.last_moves < _FEW_MOVES * member_count:
+            return _IDLE_GAP_REDUCTION
+        return _COSTLY_GAP_REDUCTION if self.active.gram.is_costly else _GAP_REDUCTION
 
     def _save_if_due(self, finished: bool) -> None:
         if (checkpoint := self.settings.checkpoint) and checkpoint.is_due(finished):

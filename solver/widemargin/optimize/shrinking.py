@@ -18,6 +18,7 @@ from widemargin.optimize.working_set import Extremes, find_extremes
 from widemargin.sealed import Arrays
 
 _WORTH_SHRINKING = 0.8
+_GAP_BETWEEN_TRIES = 0.9  # Few more variables can be dropped until the gap has narrowed.
 
 
 class ActiveSet:
@@ -30,7 +31,7 @@ class ActiveSet:
 
     def _activate_all(self) -> None:
         self.variables, self._slots = np.arange(len(self.beta)), np.arange(len(self.scores))
-        self.rows = self.problem.rows
+        self.rows, self._worth_trying_below = self.problem.rows, np.inf
 
     @property
     def is_whole(self) -> bool:
@@ -71,6 +72,9 @@ class ActiveSet:
 
     def shrink(self, extremes: Extremes) -> bool:
         """Drop the variables that violate nothing, if there are enough of them. True if any were dropped."""
+        if extremes.gap > self._worth_trying_below:
+            return False
+        self._worth_trying_below = _GAP_BETWEEN_TRIES * extremes.gap
         movable = partial(_movable, self.problem, self.beta, self.scores, extremes)
         kept = sift(movable, self.variables, self._threads) if is_long(self.variables) else movable(self.variables)
         if len(kept) > _WORTH_SHRINKING * len(self.variables):

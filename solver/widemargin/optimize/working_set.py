@@ -1,7 +1,7 @@
 """Choosing the variables to optimise next: the worst violators on each side, beside the last round's free variables."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from widemargin.optimize.problem import Problem, Subproblem
 from widemargin.optimize.segments import is_long, sift
 
 _BINS = 512
+_SHUFFLE, _CROWDED_SHUFFLE = 0.9, 0.3
+"""Violations are discounted by a random share up to this. The very worst lie close together, and moving a few of them
+satisfies the rest, so a round that held only those would get little done."""
 _KEPT_SHARE = 0.6
 _SMALLEST = 256
 LARGEST_WORKING_SET = 2048  # A larger block falls out of the processor's cache, and SMO slows.
@@ -32,7 +35,8 @@ class Selector:
     """Working sets start at a size that suits the problem, and double whenever free variables crowd them."""
 
     def __init__(self, problem: Problem, gram: Gram, threads: int) -> None:
-        count = len(problem.slot)
+        count, self._rounds, self._is_crowded = len(problem.slot), 0, False
+        self._is_costly = gram.is_costly  # Then the cost is in the rows that ever move, not in the rounds.
         self._problem, self._threads, self._newest_first = problem, threads, np.empty(0, np.int64)
         self.size = min(LARGEST_WORKING_SET, max(_SMALLEST, count // 640 * 64))
         # With more features than rows, most rows become support vectors, and most of the block is needed anyway.
@@ -43,14 +47,15 @@ class Selector:
         """The next working set, in ascending order."""
         if len(active) <= self.size:
             return active
-        last = self._newest_first
-        choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size)
+        last, self._rounds = self._newest_first, self._rounds + 1
+        shuffle = 0.0 if self._is_costly else _CROWDED_SHUFFLE if self._is_crowded else _SHUFFLE
+        choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size, shuffle, self._rounds)
         if is_long(active):  # The best of all are among the best of each segment.
             finalists = sift(lambda segment: choose_from(segment, last[:0])[0], active, self._threads)
             free = last[(self._problem.lower[last] < beta[last]) & (beta[last] < self._problem.upper[last])]
             active = distinct(np.sort(np.concatenate([finalists, free])))
-        members, self._newest_first, crowded = choose_from(active, last)
-        if crowded:
+        members, self._newest_first, self._is_crowded = choose_from(active, last)
+        if self._is_crowded:
             self.size = min(2 * self.size, LARGEST_WORKING_SET)
         return members
 
@@ -99,6 +104,14 @@ def find_biases(
 
 
 @helper
+def _chance(variable: Any, seed: int) -> float:
+    """A number in [0, 1) that looks random, and depends on nothing but its arguments."""
+    bits = (variable + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return float(np.int32(bits >> np.uint64(40))) * 2.0**-24
+
+
+@helper
 def _position(ordered: Indexes, value: int) -> int:
     low, high = 0, len(ordered) - 1
     while low < high:
@@ -109,7 +122,15 @@ def _position(ordered: Indexes, value: int) -> int:
 
 @compiled
 def _choose(
-    problem: Problem, beta: Doubles, scores: Doubles, extremes: Extremes, size: int, active: Indexes, last: Indexes
+    problem: Problem,
+    beta: Doubles,
+    scores: Doubles,
+    extremes: Extremes,
+    size: int,
+    shuffle: float,
+    seed: int,
+    active: Indexes,
+    last: Indexes,
 ) -> tuple[Indexes, Indexes, bool]:
     """Up to `size` active variables, the same newest first, and whether free variables crowded them.
 
@@ -124,7 +145,7 @@ def _choose(
         gradient, group = problem.gain[t] - scores[np.uint64(problem.slot[t])], np.uint64(problem.group[t])
         rise = (gradient - extremes.lowest[group]) if beta[t] < problem.upper[t] else 0.0
         fall = (extremes.highest[group] - gradient) if beta[t] > problem.lower[t] else 0.0
-        violation = max(rise, fall, 0.0)
+        violation = max(rise, fall, 0.0) * (1 - shuffle * _chance(t, seed))
         keys[position] = (int(violation * bins_per_unit) + 1 + _BINS * (fall > rise)) * (violation > 0)
 
     queue, kept = np.empty(2 * size, np.int64), 0

@@ -15,7 +15,7 @@ from widemargin.kernels.matrix import Doubles, Matrix
 from widemargin.kernels.threads import thread_count
 from widemargin.model.model import Model
 from widemargin.model.record import Compaction
-from widemargin.optimize.blocks import one_blas_thread
+from widemargin.optimize.relatives.blocks import one_blas_thread
 from widemargin.training.compaction.loss import Judge, metric_of
 from widemargin.training.compaction.rehearsal import understudy_of
 from widemargin.training.compaction.samples import Sample, split

@@ -10,9 +10,9 @@ from widemargin.errors import InputError
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense, read_only, to_dense
 from widemargin.kernels.threads import parallel_map
-from widemargin.optimize.blocks import spans, summed, weighted_square
-from widemargin.optimize.design_rows import DenseDesign, Rows, SparseDesign, add_row, add_squares, row_dot
-from widemargin.optimize.losses import Curvature
+from widemargin.optimize.relatives.blocks import spans, summed, weighted_square
+from widemargin.optimize.relatives.design_rows import DenseDesign, Rows, SparseDesign, add_row, add_squares, row_dot
+from widemargin.optimize.relatives.losses import Curvature
 
 _SHORTEST_SPAN, _LONGEST_SPAN, _SPANS = 1 << 17, 1 << 21, 32  # The lengths are in values.
 _LARGEST_SQUARED_NORM = 1e150

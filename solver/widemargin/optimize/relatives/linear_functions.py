@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from widemargin.kernels.matrix import Doubles, is_dense
-from widemargin.optimize.blocks import SECONDS_PER_FLOP, SECONDS_PER_READ, Cholesky
-from widemargin.optimize.conjugate_gradients import Operator, conjugate_gradients
-from widemargin.optimize.design import Design
-from widemargin.optimize.losses import Curvature
-from widemargin.optimize.primal import State
+from widemargin.optimize.relatives.blocks import SECONDS_PER_FLOP, SECONDS_PER_READ, Cholesky
+from widemargin.optimize.relatives.conjugate_gradients import Operator, conjugate_gradients
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.losses import Curvature
+from widemargin.optimize.relatives.primal import State
 
 _MOST_STEPS = 1000
 _FEWEST_STEPS = 5

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpstrf
 from widemargin.kernels.kernel_matrix import KernelMatrix
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import parallel_map, raise_if_cancelled
-from widemargin.optimize.blocks import SECONDS_PER_FLOP, SECONDS_PER_READ, spans, summed, weighted_square
+from widemargin.optimize.relatives.blocks import SECONDS_PER_FLOP, SECONDS_PER_READ, spans, summed, weighted_square
 
 _PIVOTS_AT_ONCE = 128
 _COLUMNS_AT_ONCE = 2048

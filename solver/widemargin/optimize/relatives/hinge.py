@@ -7,12 +7,12 @@ method takes over: directly for a squared loss, and for a loss with corners insi
 import numpy as np
 
 from widemargin.kernels.matrix import Doubles
-from widemargin.optimize.coordinates import descend, objective_and_gap
-from widemargin.optimize.design import Design
-from widemargin.optimize.linear_functions import LinearFunctions, hessian_price
-from widemargin.optimize.losses import Hinge, MulticlassHinge
-from widemargin.optimize.outcome import Limits, Outcome
-from widemargin.optimize.primal import minimise
+from widemargin.optimize.relatives.coordinates import descend, objective_and_gap
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.linear_functions import LinearFunctions, hessian_price
+from widemargin.optimize.relatives.losses import Hinge, MulticlassHinge
+from widemargin.optimize.relatives.outcome import Limits, Outcome
+from widemargin.optimize.relatives.primal import minimise
 
 _CHEAP_HESSIAN = 30
 _STIFFEST_FOR_COORDINATES = 30

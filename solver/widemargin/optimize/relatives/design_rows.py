@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from widemargin.kernels.compiler import by_first_argument
 from widemargin.kernels.matrix import Doubles, Floats
-from widemargin.optimize.prefetch import prefetch
+from widemargin.optimize.relatives.prefetch import prefetch
 
 _PER_LINE = 8
 _PREFETCHED = 128  # The processor sees a longer row coming by itself.

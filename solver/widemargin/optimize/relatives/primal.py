@@ -10,9 +10,9 @@ from scipy.optimize import brentq
 
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.losses import Curvature, Loss
-from widemargin.optimize.outcome import Limits, Outcome
 from widemargin.optimize.problem import Stop
+from widemargin.optimize.relatives.losses import Curvature, Loss
+from widemargin.optimize.relatives.outcome import Limits, Outcome
 
 _ROUNDING = 1e-13
 _IDLE_STEPS = 5

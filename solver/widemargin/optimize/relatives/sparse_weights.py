@@ -12,12 +12,12 @@ from scipy.sparse import csr_array, hstack
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Indexes, is_dense, to_dense
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.blocks import Cholesky
-from widemargin.optimize.coordinates import shuffle
-from widemargin.optimize.design import Design
-from widemargin.optimize.design_rows import Rows, add_row, row_dot
-from widemargin.optimize.losses import Hinge
-from widemargin.optimize.outcome import Limits, Outcome
+from widemargin.optimize.relatives.blocks import Cholesky
+from widemargin.optimize.relatives.coordinates import shuffle
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.design_rows import Rows, add_row, row_dot
+from widemargin.optimize.relatives.losses import Hinge
+from widemargin.optimize.relatives.outcome import Limits, Outcome
 
 _FEWEST_NEW_FEATURES = 64
 _VALUES_BETWEEN_INTERRUPTS = 200_000_000

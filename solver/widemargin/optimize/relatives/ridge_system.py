@@ -15,11 +15,11 @@ import numpy as np
 
 from widemargin.kernels.kernel_matrix import KernelMatrix
 from widemargin.kernels.matrix import Doubles
-from widemargin.optimize.blocks import SECONDS_PER_FLOP, Cholesky
-from widemargin.optimize.conjugate_gradients import Operator, conjugate_gradients
-from widemargin.optimize.low_rank import LowRank, stored_if_faster
-from widemargin.optimize.outcome import Limits, Outcome
 from widemargin.optimize.problem import Stop
+from widemargin.optimize.relatives.blocks import SECONDS_PER_FLOP, Cholesky
+from widemargin.optimize.relatives.conjugate_gradients import Operator, conjugate_gradients
+from widemargin.optimize.relatives.low_rank import LowRank, stored_if_faster
+from widemargin.optimize.relatives.outcome import Limits, Outcome
 
 _PRODUCTS_FOR_FIRST_FACTOR = 4
 _FEWEST_STEPS = 16  # What a low-rank factor is expected to need, and is given before it is judged.

@@ -8,11 +8,11 @@ import numpy as np
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.coordinates import shuffle
-from widemargin.optimize.design import Design
-from widemargin.optimize.design_rows import Rows, add_row, prefetch_row, row_dot
-from widemargin.optimize.outcome import Outcome
-from widemargin.optimize.prefetch import LOOKAHEAD
+from widemargin.optimize.relatives.coordinates import shuffle
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.design_rows import Rows, add_row, prefetch_row, row_dot
+from widemargin.optimize.relatives.outcome import Outcome
+from widemargin.optimize.relatives.prefetch import LOOKAHEAD
 
 
 class Schedule(NamedTuple):

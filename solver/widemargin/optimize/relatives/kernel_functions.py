@@ -9,11 +9,11 @@ import numpy as np
 
 from widemargin.kernels.kernel_matrix import KernelMatrix
 from widemargin.kernels.matrix import Doubles
-from widemargin.optimize.blocks import Cholesky
-from widemargin.optimize.conjugate_gradients import conjugate_gradients
-from widemargin.optimize.losses import Curvature
-from widemargin.optimize.low_rank import LowRank, stored_if_faster
-from widemargin.optimize.outcome import Limits
+from widemargin.optimize.relatives.blocks import Cholesky
+from widemargin.optimize.relatives.conjugate_gradients import conjugate_gradients
+from widemargin.optimize.relatives.losses import Curvature
+from widemargin.optimize.relatives.low_rank import LowRank, stored_if_faster
+from widemargin.optimize.relatives.outcome import Limits
 
 _MOST_STEPS = 60
 _PRODUCTS_FOR_FIRST_FACTOR = 2

@@ -8,11 +8,11 @@ import numpy as np
 from widemargin.kernels.compiler import compiled_sums, helper
 from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.design import Design
-from widemargin.optimize.design_rows import Rows, add_row, prefetch_row, row_dot
-from widemargin.optimize.losses import Hinge, MulticlassHinge, best_multiplier, to_best_multipliers
-from widemargin.optimize.outcome import Limits, Outcome
-from widemargin.optimize.prefetch import LOOKAHEAD, prefetch
+from widemargin.optimize.relatives.design import Design
+from widemargin.optimize.relatives.design_rows import Rows, add_row, prefetch_row, row_dot
+from widemargin.optimize.relatives.losses import Hinge, MulticlassHinge, best_multiplier, to_best_multipliers
+from widemargin.optimize.relatives.outcome import Limits, Outcome
+from widemargin.optimize.relatives.prefetch import LOOKAHEAD, prefetch
 
 _PASSES_PER_ROUND = 6
 _FEWEST_VISITS = 2000

@@ -1,0 +1,1 @@
+"""Solvers for the least-squares, logistic, linear and perceptron models."""
