@@ -80,8 +80,8 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
-        positions = self._answer(X, Wanted()).positions
-        return self.classes_[np.asarray(positions)]
+        labels: NDArray[Any] = self.classes_[self._answer(X, Wanted()).positions]
+        return labels
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores

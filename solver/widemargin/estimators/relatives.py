@@ -111,8 +111,8 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
         return Decision("classification", labels, per_class=len(labels) > 2)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        positions = self._answer(X, Wanted()).positions
-        return self.classes_[np.asarray(positions)]
+        labels: NDArray[Any] = self.classes_[self._answer(X, Wanted()).positions]
+        return labels
 
     def decision_function(self, X: Any) -> Any:
         return self._answer(X, Wanted(scores=True)).scores
