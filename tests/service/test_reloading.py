@@ -68,6 +68,15 @@ def test_a_half_written_file_leaves_the_old_model_serving(watcher, root, target)
     assert watcher.metric("widemargin_model_files_refused") == 0
 
 
+def test_a_model_is_withdrawn_by_renaming_its_last_version(watcher, root):
+    publish(path := root / "retired/1.wm", "old")
+    until(lambda: label(watcher, "retired") == "old")
+    path.rename(root / "retired/backup.wm")
+    until(lambda: label(watcher, "retired") is None)
+    shutil.rmtree(path.parent)
+    until(lambda: watcher.metric("widemargin_model_files_refused") == 0)
+
+
 def test_a_copy_that_keeps_the_size_and_date_is_noticed(watcher, root):
     publish(path := root / "same.wm", "one")
     until(lambda: label(watcher, "same") == "one")

@@ -59,14 +59,14 @@ class Registry:
 
     def refresh(self) -> None:
         problems: dict[Path, Problem] = {}
-        models = {}
-        for name, files in self._files_by_model(problems).items():
+        models, found = {}, self._files_by_model(problems)
+        for name, files in found.items():
             if versions := self._newest_versions(name, files, problems):
                 models[name] = versions
         # Replacing a file by deleting it first must not interrupt the model, so it gets until the next look.
         gone = self.models.keys() - models.keys()
         self._missing = gone - self._missing
-        replaced_badly = gone & {problem.model for problem in problems.values()}
+        replaced_badly = gone & found.keys()
         models |= {name: self.models[name] for name in self._missing | replaced_badly}
         old_models, old_problems = self.models, self.problems
         self.problems = problems
