@@ -1,9 +1,11 @@
 """Small inputs that break other SVM tools, with their right answers."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
@@ -246,3 +248,10 @@ def test_a_hard_margin_at_the_edge_of_float64_still_separates():
 def test_weights_past_float32_are_not_called_converged():
     with pytest.warns(ConvergenceWarning, match="stalled"), np.errstate(all="ignore"):
         OneClassSVM().fit(features(500, 3), sample_weight=np.full(500, 1e40))
+
+
+def test_a_prediction_that_overflows_when_it_is_scaled_is_refused():
+    model = SVR(kernel="linear").fit(column(0, 1, 2), [0, 1, 2]).model_
+    in_large_units = replace(model, decision=structs.replace(model.decision, target_scale=1e30))
+    with pytest.raises(InputError, match=r"row 1.*overflows"):
+        in_large_units.predict(column(1, 1e290))

@@ -80,7 +80,8 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
-        labels: NDArray[Any] = self.classes_[self._answer(X, Wanted()).positions]
+        positions = self._answer(X, Wanted()).positions
+        labels: NDArray[Any] = self.classes_[positions]
         return labels
 
     def decision_function(self, X: Any) -> Any:

@@ -111,7 +111,8 @@ class RelativeClassifier(ClassifierMixin, Relative):  # type: ignore[misc]
         return Decision("classification", labels, per_class=len(labels) > 2)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        labels: NDArray[Any] = self.classes_[self._answer(X, Wanted()).positions]
+        positions = self._answer(X, Wanted()).positions
+        labels: NDArray[Any] = self.classes_[positions]
         return labels
 
     def decision_function(self, X: Any) -> Any:

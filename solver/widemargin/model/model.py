@@ -18,6 +18,7 @@ from widemargin.model.inputs import Inputs
 from widemargin.model.record import Record
 
 _OUTPUTS_PER_SLICE = 1 << 18
+_LARGEST_ANSWER = 1e300
 
 
 class Wanted(NamedTuple):
@@ -72,10 +73,11 @@ class Model:
         return shares
 
     def outputs(self, features: Matrix, threads: int = 1, first_row: int = 0) -> Doubles:
-        """The expansion's raw outputs, which must be finite."""
+        """The expansion's raw outputs, which must stay finite as they are scaled and summed."""
         outputs = self.expansion.scores(features, threads)
-        if np.count_nonzero(np.isfinite(outputs)) < outputs.size:
-            row = first_row + int(np.isfinite(outputs).all(axis=1).argmin())
+        usable = np.abs(outputs) < _LARGEST_ANSWER / max(1.0, abs(self.decision.target_scale))
+        if np.count_nonzero(usable) < outputs.size:
+            row = first_row + int(usable.all(axis=1).argmin())
             raise InputError(f"row {row}: its values are so large that its score overflows")
         return outputs
 
