@@ -12,8 +12,9 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.linear import project
 from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, read_only, to_dense
 from widemargin.kernels.panels import DensePanels, Panels, Weights, pack, sparse_weights
+from widemargin.kernels.scorer import dense_scorer
 from widemargin.kernels.space import Space
-from widemargin.kernels.sweep import Sums, dense_scorer, plan_for, sweep
+from widemargin.kernels.sweep import Sums, plan_for, sweep
 from widemargin.kernels.threads import parallel_map
 
 _SECONDS_PER_WORK = 0.6e-9

@@ -4,7 +4,6 @@ A gradient update, the catching up of shrunk rows and a prediction are all the s
 never a sum, so the thread count does not change any result.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,8 +12,8 @@ import numpy as np
 from widemargin.kernels.compiler import by_first_argument, compiled, helper
 from widemargin.kernels.functions import Form, apply_kernel
 from widemargin.kernels.matrix import Doubles, Floats, Indexes
-from widemargin.kernels.panels import DensePanels, Panels, SparsePanels, Weights, aligned_empty
-from widemargin.kernels.rows import DenseRows, Rows, subtract_centre
+from widemargin.kernels.panels import Panels, SparsePanels, Weights, aligned_empty
+from widemargin.kernels.rows import DenseRows, Rows
 from widemargin.kernels.simd import (
     SUM_LANES,
     VALUE_BYTES,
@@ -123,7 +122,7 @@ _finish_chunk = by_first_argument({Sums: _add_totals, Block: _nothing_to_total, 
 
 
 @compiled
-def _sweep_claimed_rows(
+def sweep_claimed_rows(
     form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, plan: Plan, cursor: Indexes
 ) -> None:
     lanes, chunk_rows = lane_count(panels.values), min(plan.chunk_rows, len(index) + 1)
@@ -169,29 +168,4 @@ def sweep(form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, th
     for start in range(0, len(index), step):
         raise_if_cancelled()
         arguments = form, rows, index[: start + step], panels, sink, plan, np.array([start])
-        run_together(partial(_sweep_claimed_rows, *arguments), threads)
-
-
-def dense_scorer(
-    form: Form, centre: Doubles, panels: DensePanels, weights: Weights, plan: Plan, intercepts: Doubles
-) -> Callable[[Floats], Doubles]:
-    """A function from dense rows to their sums plus the intercepts, on one thread.
-
-    It is one compiled call on plain tuples. For a single row, the time goes on passing arguments, not on arithmetic.
-    """
-    return partial(_score_dense_rows, (tuple(form), tuple(plan), centre, *panels, *weights, intercepts))
-
-
-@compiled
-def _score_dense_rows(model: Any, matrix: Floats) -> Doubles:
-    form_fields, plan_fields, centre, vector_offsets, vectors, starts, outputs, weights, intercepts = model
-    form, index, out = Form(*form_fields), np.empty(len(matrix), np.int64), np.empty((len(matrix), len(intercepts)))
-    for row in range(len(matrix)):
-        index[row] = row
-        for output in range(len(intercepts)):
-            out[row, output] = intercepts[output]
-    rows = DenseRows(np.empty(len(matrix), vectors.dtype), len(centre), np.empty(matrix.shape, vectors.dtype))
-    subtract_centre(matrix, index, centre, 0.0 if form.by_differences else form.norm_scale, rows.offsets, rows.values)
-    panels, sink = DensePanels(vector_offsets, vectors), Sums(out, Weights(starts, outputs, weights))
-    _sweep_claimed_rows(form, rows, index, panels, sink, Plan(*plan_fields), np.zeros(1, np.int64))
-    return out
+        run_together(partial(sweep_claimed_rows, *arguments), threads)
