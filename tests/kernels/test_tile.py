@@ -58,12 +58,30 @@ def test_stored_values_are_within_their_rounding_bound(kernel, layout, dtype):
 
 
 @settings(max_examples=40)
+@given(st.integers(1, 300), st.sampled_from([np.float32, np.float64]), st.sampled_from(list(LAYOUTS)))
+def test_a_block_of_any_size_is_symmetric_and_padded_with_zeros(size, dtype, layout):
+    matrix, every = in_fastest_layout(features(300, LAYOUTS[layout][0], 3, LAYOUTS[layout][1])), np.arange(300)
+    block = TileGram(Space(KERNELS[2], matrix, every), matrix, every, dtype, threads=2).block(every[:size])
+    np.testing.assert_allclose(block[:, :size], values(KERNELS[2], matrix[:size], matrix[:size]), atol=1e-5)
+    np.testing.assert_array_equal(block[:, :size], block[:, :size].T)
+    assert not block[:, size:].any()
+
+
+@settings(max_examples=40)
 @given(st.integers(0, 200), st.integers(0, 110), st.integers(1, 40), st.integers(1, 7), st.sampled_from(KERNELS))
 def test_any_shape(vector_count, row_count, width, outputs, kernel):
     vectors, rows = features(vector_count, width, 1), features(row_count, width, 2)
     expansion, coefficients = expansion_of(kernel, vectors, outputs=outputs)
     expected = values(kernel, rows, vectors) @ coefficients.T + expansion.intercepts
     np.testing.assert_allclose(expansion.scores(rows), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [512, 513, 1300])
+def test_rows_deeper_than_the_tile(width):
+    kernel, vectors, rows = Kernel("rbf", 1 / width), features(70, width, 1), features(15, width, 2)
+    expansion, coefficients = expansion_of(kernel, vectors)
+    expected = values(kernel, rows, vectors) @ coefficients.T + expansion.intercepts
+    np.testing.assert_allclose(expansion.scores(rows), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("single", [False, True])
@@ -119,8 +137,9 @@ def test_a_small_fit_is_optimal():
     from tests.oracles import class_data, kkt_gap
     from widemargin import SVC
 
-    X, y = class_data(700, 5)
-    assert kkt_gap(SVC(C=10).fit(X, y), X, y) <= 2e-3
+    X, y = class_data(2100, 5)
+    for rows in (X, X @ features(5, 130)):
+        assert kkt_gap(SVC(C=10).fit(rows, y), rows, y) <= 2e-3
     assert int(os.environ.get("EXPECTED_REGISTER_BYTES", REGISTER_BYTES)) == REGISTER_BYTES
 
 

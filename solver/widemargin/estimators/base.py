@@ -81,7 +81,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Dense examples give each column's range, from which a server tells when its rows drift."""
         if width > MOST_FEATURES:
             raise InputError(f"there are {width:,} features, over the limit of {MOST_FEATURES:,}")
-        ranges = column_ranges(examples.matrix, examples.index) if examples and is_dense(examples.matrix) else ()
+        ranges: tuple[Doubles, ...] = ()
+        if examples and is_dense(examples.matrix):
+            ranges = column_ranges(examples.matrix, examples.index, thread_count(self.n_jobs))
         return Inputs.plain(width, getattr(self, "feature_names_in_", None), *ranges)
 
     def _encode_classes(self, y: Any, weight: Doubles) -> Doubles:
@@ -140,5 +142,6 @@ def resolved_kernel(estimator: Any, examples: Examples) -> Kernel:
     if name == "linear":
         return Kernel(name)
     if isinstance(gamma, str):
-        gamma = scaled_gamma(examples) if gamma == "scale" else 1 / examples.matrix.shape[1]
+        threads = thread_count(estimator.n_jobs)
+        gamma = scaled_gamma(examples, threads) if gamma == "scale" else 1 / examples.matrix.shape[1]
     return Kernel(name, float(gamma), int(estimator.degree), float(estimator.coef0))

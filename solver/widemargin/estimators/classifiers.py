@@ -16,9 +16,9 @@ from sklearn.utils.metaestimators import available_if
 from widemargin.errors import InputError
 from widemargin.estimators.base import CLASS_WEIGHT_CONSTRAINTS
 from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
-from widemargin.formulations.batches import Batch, by_output
 from widemargin.formulations.classification import c_svc, nu_svc
 from widemargin.formulations.machine import Formulation
+from widemargin.formulations.summary import Batch, by_output
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision, plain_labels
 from widemargin.model.model import Model, Wanted

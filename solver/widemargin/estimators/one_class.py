@@ -10,9 +10,9 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import _num_samples
 
 from widemargin.estimators.svm import NU_CONSTRAINTS, RowMargins, SupportVectorMachine, Training
-from widemargin.formulations.batches import Batch
 from widemargin.formulations.machine import Formulation
 from widemargin.formulations.novelty import one_class
+from widemargin.formulations.summary import Batch
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
 from widemargin.model.model import Wanted

@@ -11,9 +11,9 @@ from sklearn.utils._param_validation import Interval
 
 from widemargin.estimators.svm import COST_CONSTRAINTS, NU_CONSTRAINTS, RowMargins, SupportVectorMachine
 from widemargin.estimators.validation import numeric_target
-from widemargin.formulations.batches import Batch
 from widemargin.formulations.machine import Formulation
 from widemargin.formulations.regression import epsilon_svr, nu_svr
+from widemargin.formulations.summary import Batch
 from widemargin.kernels.matrix import Doubles
 from widemargin.model.decision import Decision
 from widemargin.model.model import Wanted

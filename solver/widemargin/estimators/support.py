@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.formulations.batches import Terms
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.pairs import class_pairs
+from widemargin.formulations.summary import Terms
 from widemargin.kernels.matrix import Doubles, Indexes
 
 

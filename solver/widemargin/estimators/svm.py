@@ -30,14 +30,14 @@ from widemargin.estimators.progress import reporter
 from widemargin.estimators.support import Support, unmerged_support
 from widemargin.estimators.validation import training_data
 from widemargin.formulations.assembly import shared_coefficients, smallest_expansion, weights_expansion
-from widemargin.formulations.batches import Batch, Job, Terms, by_output, terms_of, train_batches
+from widemargin.formulations.batches import Job, train_batches
 from widemargin.formulations.canonical import Examples, canonical, unmerged
 from widemargin.formulations.machine import Formulation
-from widemargin.formulations.summary import convergence_of, margins_of
+from widemargin.formulations.summary import Batch, Terms, by_output, convergence_of, margins_of, terms_of
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gram import StoredGram, TileGram, gram_of
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, to_dense
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, take_rows, to_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.decision import Decision
 from widemargin.model.model import Model
@@ -108,7 +108,7 @@ class SupportVectorMachine(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a data frame. A weight of k means k copies of the row."""
-        self._solve(self._prepare(X, y, sample_weight), None, None)
+        self._solve(self._prepare(X, y, sample_weight))
         return self
 
     def fit_resumably(
@@ -122,7 +122,7 @@ class SupportVectorMachine(Estimator):
         parameters = self._recorded_parameters(("kind", "C", "nu", "epsilon", "tol"), training.kernel)
         checkpoints = CheckpointFolder(Path(folder), fingerprint(training.examples, parameters), seconds)
         checkpoints.open()
-        self._solve(training, None, checkpoints)
+        self._solve(training, checkpoints=checkpoints)
         return self
 
     def fit_path(self, X: Any, y: Any, steps: Iterable[dict[str, Any]], sample_weight: Any = None) -> Iterator[Self]:
@@ -130,7 +130,8 @@ class SupportVectorMachine(Estimator):
 
         Rising values of C are fastest. Nothing is fitted until it is asked for.
         """
-        prepared, batches = clone(self), None
+        prepared = clone(self)
+        batches: list[Batch] = []
         training = prepared._prepare(X, y, sample_weight)
         for parameters in steps:
             if fixed := parameters.keys() - _PATH_PARAMETERS:
@@ -138,7 +139,7 @@ class SupportVectorMachine(Estimator):
             fitted = clone(self)
             vars(fitted).update(vars(prepared))
             fitted.set_params(**parameters)._validate_params()
-            batches = fitted._solve(training, batches, None)
+            batches = fitted._solve(training, batches)
             yield fitted
 
     @property
@@ -164,8 +165,9 @@ class SupportVectorMachine(Estimator):
             # The solver's copy of a sparse value has an index too, and the canonical order is a second copy.
             variables = len(weight) * (2 if is_regressor(self) else 1)
             budget = affordable_cache(budget, variables, *((matrix.size, 6) if is_dense(matrix) else (matrix.nnz, 40)))
-            examples = canonical(matrix, target, weight)
-            kernel, threads = resolved_kernel(self, examples), thread_count(self.n_jobs)
+            threads = thread_count(self.n_jobs)
+            examples = canonical(matrix, target, weight, threads)
+            kernel = resolved_kernel(self, examples)
             self._gamma = kernel.gamma
             gram = gram_of(kernel, examples.matrix, examples.index, threads, self._shift_invariant)
             return Training(matrix, weight, examples, kernel, gram, budget)
@@ -177,20 +179,23 @@ class SupportVectorMachine(Estimator):
         return Training(matrix, weight, examples, Kernel("linear"), StoredGram(matrix, examples.index), budget)
 
     def _solve(
-        self, training: Training, earlier: Sequence[Batch] | None, checkpoints: CheckpointFolder | None
+        self, training: Training, earlier: Sequence[Batch] | None = None, checkpoints: CheckpointFolder | None = None
     ) -> list[Batch]:
+        """On a path, `earlier` holds the batches of the step before, or none at its first step."""
         max_steps, threads = None if self.max_iter < 0 else int(self.max_iter), thread_count(self.n_jobs)
         settings = Settings(float(self.tol), max_steps, bool(self.shrinking), threads)
         class_weights, seed = getattr(self, "class_weight_", None), self._calibration_seed()
         formulation, report = self._formulation(), reporter(self.verbose)
-        job = Job(formulation, settings, training.cache_bytes, class_weights, seed, report, checkpoints)
+        job = Job(
+            formulation, settings, training.cache_bytes, class_weights, seed, report, checkpoints, earlier is not None
+        )
         batches = train_batches(training.gram, training.examples, job, earlier)
         terms, convergence = terms_of(batches), convergence_of(batches)
         self.model_ = self._model(training, batches, terms, convergence)
 
-        costs = by_output(batches, lambda batch: batch.machine.cost)
+        costs = by_output(batches, lambda batch: batch.cost)
         self._set_support(training, unmerged_support(training.examples, terms, costs, training.weight, class_weights))
-        steps = by_output(batches, lambda batch: batch.machine.solution.steps)
+        steps = by_output(batches, lambda batch: batch.steps)
         self.n_iter_ = int(steps[0]) if class_weights is None else steps
         self.intercept_, self.margins_ = self.model_.expansion.intercepts.copy(), self.model_.record.margins
         self.kkt_gap_, self.objective_, self.stop_reason_ = convergence.kkt_gap, convergence.objective, convergence.stop
@@ -200,7 +205,7 @@ class SupportVectorMachine(Estimator):
 
     def _model(self, training: Training, batches: Sequence[Batch], terms: Terms, convergence: Convergence) -> Model:
         examples, gram, width = training.examples, training.gram, training.matrix.shape[1]
-        intercepts, decision = by_output(batches, lambda batch: batch.machine.intercept), self._decision(batches)
+        intercepts, decision = by_output(batches, lambda batch: batch.intercept), self._decision(batches)
         if not (np.isfinite(intercepts).all() and np.isfinite(terms.coefficients).all()):
             raise InputError("The dual coefficients or intercepts are not finite; scale the features first")
         rows, coefficients = shared_coefficients(examples, terms, len(intercepts))
@@ -210,22 +215,29 @@ class SupportVectorMachine(Estimator):
             support_vectors=len(rows),
             training_rows=int(examples.copies.sum()),
             convergence=convergence,
-            margins=margins_of(examples, batches, self.tol, convergence.objective, decision.task == "regression"),
+            margins=margins_of(batches, convergence.objective, decision.task == "regression"),
         )
         if isinstance(gram, StoredGram):  # A row of kernel values is scored as a linear model scores features.
             parts = coefficients.data, rows[coefficients.indices], coefficients.indptr
             expansion = weights_expansion(csr_array(parts, (len(intercepts), width)), intercepts)
             return UnsavableModel(self._inputs(width), expansion, decision, record)
-        exact = Expansion(training.kernel, examples.matrix[rows], coefficients, intercepts)
-        tolerance = self.tol * batches[0].machine.tolerance_factor
+        exact = Expansion(
+            training.kernel,
+            take_rows(examples.matrix, rows, examples.matrix.dtype, gram.threads),
+            coefficients,
+            intercepts,
+        )
+        tolerance = self.tol * batches[0].tolerance_factor
         expansion = smallest_expansion(exact, gram.space.centre, tolerance, gram.threads)
         return Model(self._inputs(width, examples), expansion, decision, record)
 
     def _set_support(self, training: Training, support: Support) -> None:
         self.support_, self.n_support_ = support.rows.astype(np.int32), support.counts.astype(np.int32)
         self.dual_coef_ = support.dual_coefficients
-        vectors = np.empty((0, 0)) if self._has_stored_kernel else training.matrix[support.rows]
-        self.support_vectors_ = _align_api_if_sparse(vectors.astype(np.float64, copy=False))
+        vectors = np.empty((0, 0))
+        if isinstance(training.gram, TileGram):
+            vectors = take_rows(training.matrix, support.rows, np.float64, training.gram.threads)
+        self.support_vectors_ = _align_api_if_sparse(vectors)
         if issparse(vectors):
             self.dual_coef_ = _align_api_if_sparse(_with_every_entry(self.dual_coef_))
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from widemargin.formulations.batches import Terms
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.storage import in_least_precision
+from widemargin.formulations.summary import Terms
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense

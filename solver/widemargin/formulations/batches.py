@@ -3,19 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from widemargin.cluster import Workers, active_client
 from widemargin.formulations.calibration import FOLD_TOLERANCE, calibrate, held_out_shares
 from widemargin.formulations.canonical import Examples
-from widemargin.formulations.machine import Formulation, Machine, Solve
+from widemargin.formulations.machine import Formulation, Solve
 from widemargin.formulations.pairs import Pairing, sample_of
+from widemargin.formulations.summary import Batch, summarised
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gram import SMALL_ROWS, Gram, TileGram, gram_of
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map, thread_count
 from widemargin.optimize.checkpoint import Checkpoint, CheckpointFolder
 from widemargin.optimize.decomposition import solve
@@ -23,19 +23,6 @@ from widemargin.optimize.problem import Problem, Progress, Settings, Solution
 from widemargin.optimize.row_cache import RowCache, cache_bytes_wanted
 from widemargin.optimize.small import SmallProblems
 from widemargin.optimize.working_set import LARGEST_WORKING_SET
-
-
-class Batch(NamedTuple):
-    """Outputs that were solved together."""
-
-    outputs: Indexes
-    members: Indexes
-    """The examples of each output, end to end."""
-    number: Indexes
-    """For each member, its position in `outputs`."""
-    machine: Machine
-    sigmoids: Doubles | None
-    """A slope and an offset for each output."""
 
 
 class Job(NamedTuple):
@@ -48,34 +35,14 @@ class Job(NamedTuple):
     on_progress: Callable[[int, int, Progress], None] | None = None
     """Called with the batch's number and the number of batches, from any thread."""
     checkpoints: CheckpointFolder | None = None
-
-
-def by_output(batches: Sequence[Batch], values: Callable[[Batch], Any]) -> NDArray[Any]:
-    """One value for each output, in the model's order."""
-    joined = np.concatenate([values(batch) for batch in batches])
-    return joined if len(batches) == 1 else joined[np.argsort(np.concatenate([batch.outputs for batch in batches]))]
-
-
-class Terms(NamedTuple):
-    """The non-zero coefficients of all outputs."""
-
-    outputs: Indexes
-    examples: Indexes
-    coefficients: Doubles
-
-
-def terms_of(batches: Sequence[Batch]) -> Terms:
-    pieces = []
-    for batch in batches:
-        used = np.flatnonzero(batch.machine.coefficients)
-        pieces.append((batch.outputs[batch.number[used]], batch.members[used], batch.machine.coefficients[used]))
-    return Terms(*map(np.concatenate, zip(*pieces, strict=True)))
+    is_on_path: bool = False
+    """Whether another job will start from this one's solutions."""
 
 
 def train_batches(gram: Gram, examples: Examples, job: Job, earlier: Sequence[Batch] | None = None) -> list[Batch]:
     """`earlier` batches, from the same examples and kernel with another C, ν or ε, give a warm start."""
     trainer = _Trainer(gram, examples, job)
-    tasks = [(place, earlier[place].machine.solution if earlier else None) for place in range(len(trainer.plan))]
+    tasks = [(place, earlier[place].solution if earlier else None) for place in range(len(trainer.plan))]
     # Checkpoints are files on this machine, so a fit that keeps them stays here.
     if len(tasks) == 1 or job.checkpoints or not isinstance(gram, TileGram) or active_client() is None:
         return parallel_map(trainer.train, tasks, trainer.at_once)
@@ -83,8 +50,8 @@ def train_batches(gram: Gram, examples: Examples, job: Job, earlier: Sequence[Ba
 
     def report(batch: Batch) -> None:
         if job.on_progress:
-            steps, gap = int(batch.machine.solution.steps.sum()), float(batch.machine.solution.gaps.max())
-            progress = Progress(steps, gap, job.settings.tolerance, len(batch.members), 0, lambda: 0)
+            steps, rows = int(batch.steps.sum()), sum(batch.row_counts)
+            progress = Progress(steps, batch.kkt_gap, job.settings.tolerance, rows, 0, lambda: 0)
             job.on_progress(next(finished), len(tasks), progress)
 
     workers = Workers(partial(_workers_trainer, gram.space.kernel, examples, job._replace(on_progress=None)))
@@ -126,7 +93,8 @@ class _Trainer:
             # Folds share the kernel's cache, and take turns if they might change it.
             threads = 1 if is_small or gram.is_costly or len(sample.rows) <= LARGEST_WORKING_SET else self.at_once
             sigmoids = calibrate(sample, examples.weight[members], shares[:, members], machine, rough, threads)
-        return Batch(outputs, members, sample.number, machine, sigmoids)
+        batch = summarised(machine, outputs, members, sample.number, examples.copies[members], settings.tolerance)
+        return batch._replace(sigmoids=sigmoids, solution=machine.solution if job.is_on_path else None)
 
 
 def _workers_trainer(kernel: Kernel, examples: Examples, job: Job) -> _Trainer:

@@ -24,6 +24,7 @@ from widemargin.kernels.matrix import (
     unpacked,
     widened,
 )
+from widemargin.kernels.threads import in_slices
 
 Hashes = NDArray[np.uint64]
 
@@ -42,10 +43,12 @@ class Examples(NamedTuple):
     """For each of the caller's rows, its example, or −1 if it has no weight."""
 
 
-def canonical(matrix: Matrix, target: Doubles, weight: Doubles) -> Examples:
+def canonical(matrix: Matrix, target: Doubles, weight: Doubles, threads: int = 1) -> Examples:
     present = np.flatnonzero(weight)
     source = _Dense(read_only(matrix)) if is_dense(matrix) else unpacked(matrix)
-    hashes, non_zeros = _hash_rows(source, present)
+    hashes, non_zeros = np.empty(len(present), np.uint64), np.empty(len(weight), np.int64)
+    stored = matrix.size // len(weight)
+    in_slices(lambda some: _hash_rows(source, present[some], hashes[some], non_zeros), len(present), stored, threads)
     order = np.argsort(hashes)
     index, row = _number_distinct(source, present[order], hashes[order], len(weight))
     sparse = suits_sparse(int(non_zeros[index].sum()), len(index), matrix.shape[1])
@@ -153,11 +156,9 @@ _equal_rows = by_first_argument({_Dense: _equal_dense, Csr: _equal_sparse})
 
 
 @compiled
-def _hash_rows(matrix: _Dense | Csr, present: Indexes) -> tuple[Hashes, Indexes]:
-    hashes, non_zeros = np.zeros(len(present), np.uint64), np.zeros(present[-1] + 1, np.int64)
+def _hash_rows(matrix: _Dense | Csr, present: Indexes, hashes: Hashes, non_zeros: Indexes) -> None:
     for position in range(len(present)):
         hashes[position], non_zeros[present[position]] = _hash_row(matrix, present[position])
-    return hashes, non_zeros
 
 
 @compiled

@@ -6,15 +6,23 @@ from widemargin.errors import InputError
 from widemargin.formulations.canonical import Examples
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.matrix import Doubles, Floats, Indexes, is_dense, read_only
+from widemargin.kernels.threads import in_slices
 
 
-def scaled_gamma(examples: Examples) -> float:
+def scaled_gamma(examples: Examples, threads: int = 1) -> float:
     matrix, width = examples.matrix, examples.matrix.shape[1]
     share = np.bincount(examples.row, examples.weight / examples.weight.sum()) / width
     if is_dense(matrix):
-        first = float(matrix[examples.index[0], 0])  # Measuring from a value in the data makes constant data exact.
-        mean = first + _moment(read_only(matrix), examples.index, share, first, False)
-        variance = _moment(read_only(matrix), examples.index, share, mean, True)
+        source, index = read_only(matrix), examples.index
+
+        def moment(origin: float, squared: bool) -> float:
+            parts = in_slices(
+                lambda some: _moment(source, index[some], share[some], origin, squared), len(index), width, threads
+            )
+            return sum(parts)
+
+        first = float(matrix[index[0], 0])  # Measuring from a value in the data makes constant data exact.
+        variance = moment(first + moment(first, False), True)
     else:
         with np.errstate(over="ignore", invalid="ignore"):
             rows = matrix[examples.index]

@@ -6,17 +6,26 @@ import numpy as np
 
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.expansion import Expansion
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, as_matrix, is_dense, read_only, stored_bytes
-from widemargin.kernels.panels import pack
+from widemargin.kernels.matrix import (
+    Doubles,
+    Floats,
+    Indexes,
+    Matrix,
+    as_matrix,
+    in_fastest_layout,
+    is_dense,
+    read_only,
+    stored_bytes,
+)
+from widemargin.kernels.panels import Panels, pack
 from widemargin.kernels.rounding import sizes, value_rounding
 from widemargin.kernels.space import Space
 from widemargin.kernels.sweep import Block, sweep
-from widemargin.kernels.threads import parallel_map
+from widemargin.kernels.threads import in_slices
 
 _EXACT_VECTORS, _EXACT_BYTES = 256, 1 << 17  # A model this small gains nothing from float32.
-_PROBE_ROWS, _EXTREME_ROWS = 72, 12
+_PROBE_ROWS, _EXTREME_ROWS = 48, 8  # With two kinds of extreme row, they fill whole panels.
 _SAFETY = 4
-_STREAMED_ROWS = 240
 
 
 def in_least_precision(exact: Expansion, tolerance: float, threads: int) -> Expansion:
@@ -24,7 +33,7 @@ def in_least_precision(exact: Expansion, tolerance: float, threads: int) -> Expa
     count = exact.vectors.shape[0]
     if count <= _EXACT_VECTORS and min(stored_bytes(exact.vectors)) <= _EXACT_BYTES:
         return exact
-    rounded, shifts = _rounded(exact.vectors)
+    rounded, shifts = _rounded(exact.vectors, threads)
     is_rbf, is_lossless = exact.kernel.name == "rbf", not shifts.any()
     # A polynomial's errors grow as a power of the row. Only RBF values stay bounded, and so keep their absolute error.
     if not np.isfinite(shifts).all() or (exact.kernel.name == "poly" and not is_lossless):
@@ -34,32 +43,33 @@ def in_least_precision(exact: Expansion, tolerance: float, threads: int) -> Expa
         return candidate
 
     # One vector's own error can be bounded. The errors of all together are measured, at typical and extreme vectors.
-    largest, size = np.zeros(count), sizes(candidate.space)
+    space = Space(exact.kernel, in_fastest_layout(rounded), np.arange(count), threads=threads)
+    largest, size = np.zeros(count), sizes(space)
     np.maximum.at(largest, exact.coefficients.indices, np.abs(exact.coefficients.data))
     if is_rbf and _SAFETY * (largest * shifts).max() * exact.kernel.gamma**0.5 > tolerance:
         return exact
-    risks = largest * value_rounding(candidate.space, size, np.float32)
+    risks = largest * value_rounding(space, size, np.float32)
     extreme = np.concatenate([np.argsort(values)[-_EXTREME_ROWS:] for values in (size, risks)])
     probe = np.concatenate([np.arange(0, count, 1 + count // _PROBE_ROWS), extreme])
-    expected = _exact_scores(exact, candidate.space, probe, threads)
 
     def is_close(expansion: Expansion) -> bool:
-        return bool(_SAFETY * np.abs(expansion.scores(exact.vectors[probe], threads) - expected).max() <= tolerance)
+        return _SAFETY * _largest_error(exact, expansion, space, probe, threads) <= tolerance
 
     if is_rbf:
-        if risks.max() <= tolerance and is_close(candidate):
+        if not space.form.by_differences and risks.max() <= tolerance and is_close(candidate):
             return candidate
         candidate = replace(candidate, single_precision=False)
     return candidate if is_lossless or is_close(candidate) else exact
 
 
-def _rounded(vectors: Matrix) -> tuple[Matrix, Doubles]:
+def _rounded(vectors: Matrix, threads: int) -> tuple[Matrix, Doubles]:
     """The vectors in float32, and how far each has moved."""
     if vectors.dtype == np.float32:
         return vectors, np.zeros(vectors.shape[0])
     if is_dense(vectors):
-        rounded, shifts = np.empty(vectors.shape, np.float32), np.empty(len(vectors))
-        _round_rows(read_only(vectors), rounded, shifts)
+        (count, width), source = vectors.shape, read_only(vectors)
+        rounded, shifts = np.empty((count, width), np.float32), np.empty(count)
+        in_slices(lambda some: _round_rows(source[some], rounded[some], shifts[some]), count, width, threads)
         return rounded, shifts
     with np.errstate(over="ignore"):
         rounded = as_matrix(vectors.astype(np.float32))
@@ -76,17 +86,27 @@ def _round_rows(vectors: Doubles, rounded: Floats, shifts: Doubles) -> None:
         shifts[row] = np.sqrt(total)
 
 
-def _exact_scores(exact: Expansion, space: Space, probe: Indexes, threads: int) -> Doubles:
-    """The scores of vectors[probe] in float64. The few probes are packed, and the many vectors streamed past them."""
-    panels = pack(space.form, space.rows(exact.vectors, probe, np.float64), np.arange(len(probe)))
-    count, step = exact.vectors.shape[0], _STREAMED_ROWS if space.dense else exact.vectors.shape[0]
-    values = np.empty((count, len(panels.offsets)))
+def _largest_error(exact: Expansion, candidate: Expansion, space: Space, probe: Indexes, threads: int) -> float:
+    """How far the candidate's scores of vectors[probe] are from the exact ones.
 
-    def fill(start: int) -> None:
-        some = np.arange(start, min(start + step, count))
-        block = Block(values[start : start + step])
-        sweep(space.form, space.rows(exact.vectors, some, np.float64), some - start, panels, block, threads)
+    The few probes are packed and the many vectors streamed past them, which gives the very values that predicting does.
+    """
+    dtype, every = np.float32 if candidate.single_precision else np.float64, np.arange(exact.vectors.shape[0])
+    sides = [
+        (vectors, pack(space.form, space.rows(exact.vectors, probe, precision), np.arange(len(probe))))
+        for vectors, precision in ((candidate.vectors, dtype), (exact.vectors, np.float64))
+    ]
+    errors = np.empty((len(every), len(probe)), np.float32)
 
-    parallel_map(fill, range(0, count, step), threads if count * space.terms > _STREAMED_ROWS**2 else 1)
-    scores: Doubles = (exact.coefficients @ values)[:, : len(probe)].T + exact.intercepts
-    return scores
+    def values(vectors: Matrix, panels: Panels, members: Indexes) -> Floats:
+        out = np.empty((len(members), len(panels.offsets)), panels.offsets.dtype)
+        sweep(space.form, space.rows(vectors, members, out.dtype), every[: len(members)], panels, Block(out), 1)
+        return out[:, : len(probe)]
+
+    def fill(some: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors[some] = values(*sides[0], every[some]) - values(*sides[1], every[some])
+
+    in_slices(fill, len(every), 2 * (len(probe) + int(space.terms)), threads, unit=48)
+    scale = np.abs(exact.coefficients.data).max()  # Keeps any coefficient within float32's range.
+    return float(scale * np.abs((exact.coefficients / scale).astype(np.float32) @ errors).max())

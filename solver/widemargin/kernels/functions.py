@@ -1,6 +1,6 @@
 """The kernel functions.
 
-Each is g(t), where t = row offset + vector offset + x·(scale v). The tile computes x·(scale v), and g is:
+Each is g(t), where t = row offset + vector offset + scale x·v. The tile computes x·v, and g is:
 
     linear       t = x·v                                g = t
     polynomial   t = coef0 + γ x·v                      g = t^degree
@@ -38,7 +38,7 @@ class Form(NamedTuple):
     norm_scale: float
     """A row's offset is this times its squared norm."""
     by_differences: bool
-    """RBF only: t = norm_scale Σ (x − v)², which is slower but does not cancel."""
+    """RBF only: t = scale Σ (x − v)², which is slower but does not cancel."""
 
 
 def form_of(kernel: Kernel, by_differences: bool = False) -> Form:
@@ -52,7 +52,7 @@ def form_of(kernel: Kernel, by_differences: bool = False) -> Form:
             return Form(_TANH, 1, gamma, coef0, 0.0, False)
         case "rbf":
             rate = gamma / math.log(2)
-            return Form(_EXPONENTIAL, 1, 1.0 if by_differences else 2 * rate, 0.0, -rate, by_differences)
+            return Form(_EXPONENTIAL, 1, -rate if by_differences else 2 * rate, 0.0, -rate, by_differences)
 
 
 @helper

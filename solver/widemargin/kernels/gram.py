@@ -1,33 +1,39 @@
 """The kernel matrix of the training rows, as the few operations that solvers need. It is never held whole."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from widemargin.errors import InputError
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.blocks import empty_block, square_block
+from widemargin.kernels.fixed_point import fixed_point_rows, grid_rounding, suits_fixed_point
+from widemargin.kernels.functions import Form, Kernel
 from widemargin.kernels.linear import combine, project
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, distinct
-from widemargin.kernels.panels import aligned_empty, lanes_for, pack, single_output_weights
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix
+from widemargin.kernels.panels import Panels, lanes_for, pack, single_output_weights
 from widemargin.kernels.rounding import single_suffices, sizes, value_rounding
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.space import Space
-from widemargin.kernels.sweep import Block, Lines, Sums, sweep
+from widemargin.kernels.sweep import Lines, Sums, sweep
+from widemargin.kernels.threads import in_slices
 
 SMALL_ROWS = 384
 """Up to here a problem is solved in float64: checking a float32 result would cost more than it saves."""
 _LARGEST_SIZE = 1e75
 _ROWS_CHECKED_FOR_SYMMETRY, _ASYMMETRY = 64, 1e-5
 _COSTLY = 128
-_PACKED_ELEMENTS = 1 << 21
+_WHOLE_PANELS = 256
 
 
 class Gram(Protocol):
     @property
     def single_precision(self) -> bool: ...
+
+    @property
+    def is_fixed_point(self) -> bool: ...
 
     @property
     def sizes(self) -> Doubles:
@@ -50,6 +56,10 @@ class Gram(Protocol):
         """Whether a product is much slower than reading stored values."""
 
     @property
+    def in_floats(self) -> "Gram":
+        """Itself, unless its rows are in fixed point."""
+
+    @property
     def in_double(self) -> "Gram": ...
 
     def block(self, rows: Indexes) -> Floats:
@@ -65,60 +75,74 @@ class Gram(Protocol):
         """out[lines] = K[vectors, rows]."""
 
 
-def empty_block(size: int, dtype: DTypeLike) -> Floats:
-    lanes = lanes_for(dtype)
-    padded = -(-size // lanes) * lanes
-    return aligned_empty(size * padded, np.empty(0, dtype)).reshape(size, padded)
-
-
 class TileGram:
-    """The kernel matrix of matrix[index], computed by the tile on demand."""
+    """The kernel matrix of matrix[index], computed by the tile on demand from float64, float32 or int16 rows."""
 
     def __init__(self, space: Space, matrix: Matrix, index: Indexes, dtype: DTypeLike, threads: int) -> None:
         self.space, self.matrix, self.index, self.threads = space, matrix, index, threads
-        self.single_precision = dtype == np.float32
+        self.single_precision, self.is_fixed_point = dtype != np.float64, dtype == np.int16
         self.sizes = sizes(space)
-        self.rounding = value_rounding(space, self.sizes, dtype)
+        self.rounding = value_rounding(space, self.sizes, np.float32 if self.single_precision else np.float64)
         self.width = space.width
         self.cost = space.terms * (1.0 if space.dense else 3.0)
-        self._rows = space.rows(matrix, index, dtype)
+        self._rows: Rows
+        if self.is_fixed_point:
+            self.rounding += grid_rounding(space)
+            self._form, self._rows = fixed_point_rows(space, matrix, index, threads)
+        else:
+            self._form, self._rows = space.form, space.rows(matrix, index, dtype, threads)
 
     @property
     def is_costly(self) -> bool:
         return self.cost >= _COSTLY
 
-    @cached_property
+    @property
+    def in_floats(self) -> Gram:
+        return self._in_single if self.is_fixed_point else self
+
+    @property
     def in_double(self) -> Gram:
-        if not self.single_precision:
-            return self
+        return self._in_double if self.single_precision else self
+
+    @cached_property
+    def _in_single(self) -> Gram:
+        return type(self)(self.space, self.matrix, self.index, np.float32, self.threads)
+
+    @cached_property
+    def _in_double(self) -> Gram:
         return type(self)(self.space, self.matrix, self.index, np.float64, self.threads)
 
     def block(self, rows: Indexes) -> Floats:
-        out, form = empty_block(len(rows), self._rows.offsets.dtype), self.space.form
-        sweep(form, self._rows, rows, pack(form, self._rows, rows), Block(out), self.threads)
-        return out
+        return square_block(self._form, self._rows, rows, self.threads)
 
     def product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
-        return self._product(self._rows, rows, vectors, coefficients)
+        def part(some: slice) -> Doubles:
+            panels = pack(self._form, self._rows, vectors[some])
+            return self._sums(self._form, self._rows, rows, panels, coefficients[some])
+
+        return reduce(np.add, in_slices(part, len(vectors), self._rows.width, 1, _WHOLE_PANELS))
 
     def exact_product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         if not self.single_precision:
             return self.product(rows, vectors, coefficients)
-        needed = distinct(np.sort(np.concatenate([rows, vectors])))
-        exact = self.space.rows(self.matrix, self.index[needed], np.float64)
-        return self._product(exact, needed.searchsorted(rows), needed.searchsorted(vectors), coefficients)
+        space, every = self.space, np.arange(max(len(rows), len(vectors)))
+        exact = space.rows(self.matrix, self.index[rows], np.float64, self.threads)
+
+        def part(some: slice) -> Doubles:
+            members = self.index[vectors[some]]
+            panels = pack(space.form, space.rows(self.matrix, members, np.float64), every[: len(members)])
+            return self._sums(space.form, exact, every[: len(rows)], panels, coefficients[some])
+
+        return reduce(np.add, in_slices(part, len(vectors), exact.width, self.threads, _WHOLE_PANELS))
 
     def store_lines(self, rows: Indexes, vectors: Indexes, out: Floats, lines: Indexes) -> None:
-        form = self.space.form
-        sweep(form, self._rows, rows, pack(form, self._rows, vectors), Lines(out, lines), self.threads)
+        sink = Lines(out.ravel(), lines * out.shape[1], lanes_for(out.dtype) * np.arange(lanes_for(out.dtype)))
+        sweep(self._form, self._rows, rows, pack(self._form, self._rows, vectors), sink, self.threads)
 
-    def _product(self, prepared: Rows, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
-        out, form = np.zeros((len(rows), 1)), self.space.form
-        step = max(256, _PACKED_ELEMENTS // (1 + prepared.width) // 256 * 256)
-        for start in range(0, len(vectors), step):
-            panels = pack(form, prepared, vectors[start : start + step])
-            weights = single_output_weights(coefficients[start : start + step], panels)
-            sweep(form, prepared, rows, panels, Sums(out, weights), self.threads)
+    def _sums(self, form: Form, prepared: Rows, rows: Indexes, panels: Panels, coefficients: Doubles) -> Doubles:
+        out = np.zeros((len(rows), 1))
+        if len(coefficients):
+            sweep(form, prepared, rows, panels, Sums(out, single_output_weights(coefficients, panels)), self.threads)
         return out[:, 0]
 
 
@@ -137,7 +161,7 @@ class LinearGram(TileGram):
 class StoredGram:
     """The rows and columns `index` of a kernel matrix that the user computed."""
 
-    single_precision = is_costly = False
+    single_precision = is_fixed_point = is_costly = False
     cost, width = 1.0, 1
 
     def __init__(self, matrix: Floats, index: Indexes) -> None:
@@ -154,6 +178,8 @@ class StoredGram:
     @property
     def in_double(self) -> Gram:
         return self
+
+    in_floats = in_double
 
     def block(self, rows: Indexes) -> Floats:
         out = empty_block(len(rows), np.float64)
@@ -172,12 +198,19 @@ class StoredGram:
         out[lines] = self._matrix[np.ix_(self._index[vectors], self._index[rows])]
 
 
+def may_have_few_vectors(row_count: int, width: int) -> bool:
+    """With few rows to a feature, most of them become support vectors, and most of the kernel matrix is needed."""
+    return row_count > 2 * width
+
+
 def gram_of(kernel: Kernel, matrix: Matrix, index: Indexes, threads: int, may_centre: bool = False) -> TileGram:
     """The kernel matrix of matrix[index], in the lowest precision that is likely to do."""
-    space = Space(kernel, matrix, index, may_centre and kernel.name == "linear")
+    space = Space(kernel, matrix, index, may_centre and kernel.name == "linear", threads)
     size = sizes(space)
     if not size.max() < _LARGEST_SIZE:
         raise InputError(f"the {kernel.name} kernel overflows on these rows; scale the features first")
-    dtype = np.float32 if len(index) > SMALL_ROWS and single_suffices(space, size) else np.float64
+    dtype: DTypeLike = np.float64
+    if len(index) > SMALL_ROWS and single_suffices(space, size):
+        dtype = np.int16 if suits_fixed_point(space) and may_have_few_vectors(len(index), space.width) else np.float32
     explicit = kernel.name == "linear" and (space.dense or space.width <= 16 * matrix.nnz)
     return (LinearGram if explicit else TileGram)(space, matrix, index, dtype, threads)

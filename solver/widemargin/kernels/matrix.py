@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
 from widemargin.kernels.compiler import compiled
+from widemargin.kernels.threads import in_slices
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
@@ -94,19 +95,35 @@ def _count_non_zeros(matrix: Floats) -> int:
     return count
 
 
-def column_ranges(matrix: Floats, index: Indexes) -> tuple[Doubles, Doubles]:
-    low, high = np.full(matrix.shape[1], np.inf), np.full(matrix.shape[1], -np.inf)
-    _widen_ranges(read_only(matrix), index, low, high)
-    return low + 0.0, high + 0.0  # −0 becomes 0.
+def take_rows(matrix: Matrix, index: Indexes, dtype: DTypeLike, threads: int) -> Matrix:
+    """matrix[index], as `dtype`."""
+    if not is_dense(matrix):
+        return matrix[index].astype(dtype, copy=False)
+    taken = np.empty((len(index), matrix.shape[1]), dtype)
+    in_slices(
+        lambda some: np.copyto(taken[some], matrix.take(index[some], axis=0)), len(index), matrix.shape[1], threads
+    )
+    return taken
+
+
+def column_ranges(matrix: Floats, index: Indexes, threads: int = 1) -> tuple[Doubles, Doubles]:
+    source, width = read_only(matrix), matrix.shape[1]
+    ranges = np.array(in_slices(lambda some: _ranges(source, index[some]), len(index), width, threads, unit=16))
+    return ranges[:, 0].min(axis=0) + 0.0, ranges[:, 1].max(axis=0) + 0.0  # −0 becomes 0.
 
 
 @compiled
-def _widen_ranges(matrix: Floats, index: Indexes, low: Doubles, high: Doubles) -> None:
+def _ranges(matrix: Floats, index: Indexes) -> Doubles:
+    ranges = np.empty((2, matrix.shape[1]))
+    low, high = ranges[0], ranges[1]
+    for column in range(len(low)):
+        low[column], high[column] = np.inf, -np.inf
     for row in index:
         for column in range(len(low)):
             value = matrix[row, column]
             low[column] = value if value < low[column] else low[column]
             high[column] = value if value > high[column] else high[column]
+    return ranges
 
 
 def to_dense(matrix: Matrix) -> Matrix:

@@ -9,7 +9,7 @@ from widemargin.kernels.compiler import compiled, compiled_briefly
 from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix, distinct
 from widemargin.kernels.rows import DenseRows, Rows, SparseRows
-from widemargin.kernels.simd import VALUE_BYTES, lane_count
+from widemargin.kernels.simd import VALUE_BYTES, lane_count, square_side, transpose
 
 _CACHE_LINE = 64
 
@@ -29,7 +29,7 @@ class SparsePanels(NamedTuple):
     values: Floats
     postings: Csr
     owners: Indexes
-    """The vector that each posting belongs to."""
+    """The vector that each posting belongs to, rising within a bucket."""
     source: Csr
     members: Indexes
     """With `source`, the vectors' tails as rows, for summing squared differences."""
@@ -58,20 +58,29 @@ def aligned_empty(size: int, like: Floats) -> Floats:
     return memory[skip : skip + size]
 
 
+@compiled_briefly
+def strides(step: int, count: int) -> Indexes:
+    """0, step, 2 step, …, which compiles much sooner than `np.arange`."""
+    multiples = np.empty(count, np.int64)
+    for position in range(count):
+        multiples[position] = position * step
+    return multiples
+
+
 def pack(form: Form, rows: Rows, members: Indexes) -> Panels:
     if isinstance(rows, DenseRows):
-        return DensePanels(*_pack_dense(form.scale, form.shift, rows.offsets, rows.values, members))
-    offsets, values = _pack_head(form.scale, form.shift, rows, members)
-    starts, columns, entries, owners = _invert_tail(form.scale, rows.tail, members)
+        return DensePanels(*_pack_dense(form.shift, rows.offsets, rows.values, members))
+    offsets, values = _pack_head(form.shift, rows, members)
+    starts, columns, entries, owners = _invert_tail(rows.tail, members)
     return SparsePanels(offsets, values, Csr(starts, columns, entries), owners, rows.tail, members)
 
 
 @compiled
-def _blank_panels(shift: float, row_offsets: Floats, width: int, members: Indexes, unwritten: int) -> Any:
+def _blank_panels(shift: float, row_offsets: Floats, like: Floats, width: int, members: Indexes, unwritten: int) -> Any:
     """Offsets, and values that are zero from the panel of vector number `unwritten` on."""
     lanes = lane_count(row_offsets)
     padded = -(-len(members) // lanes) * lanes
-    offsets, values = aligned_empty(padded, row_offsets), aligned_empty(padded * width, row_offsets)
+    offsets, values = aligned_empty(padded, row_offsets), aligned_empty(padded * width, like)
     for vector in range(padded):
         offsets[vector] = row_offsets[members[vector]] + shift if vector < len(members) else 0.0
     for entry in range(np.uint64(unwritten // lanes * lanes * width), np.uint64(len(values))):
@@ -80,32 +89,36 @@ def _blank_panels(shift: float, row_offsets: Floats, width: int, members: Indexe
 
 
 @compiled
-def _pack_dense(scale: float, shift: float, row_offsets: Floats, rows: Floats, members: Indexes) -> Any:
-    """A few rows at a time, so that reads are a few steady streams and writes fill whole cache lines."""
-    lanes, width = lane_count(rows), rows.shape[1]
-    offsets, values = _blank_panels(shift, row_offsets, width, members, len(members))
-    group = min(lanes, _CACHE_LINE // rows.itemsize)
-    for first in range(0, len(members), group):
-        some, start = members[first : first + group], first // lanes * lanes * width + first % lanes
-        for feature in range(width):
+def _pack_dense(shift: float, row_offsets: Floats, rows: Floats, members: Indexes) -> Any:
+    lanes, side, width = lane_count(rows), square_side(rows), rows.shape[1]
+    offsets, values = _blank_panels(shift, row_offsets, rows, width, members, len(members))
+    starts, places = np.empty(side, np.int64), strides(lanes, side)
+    for first in range(0, len(members), side):
+        some, start = members[first : first + side], first // lanes * lanes * width + first % lanes
+        for lane in range(len(some)):
+            starts[lane] = some[lane] * width
+        squared = width // side * side if len(some) == side else 0
+        for feature in range(0, squared, side):
+            transpose(rows, starts, feature, values, places, start + feature * lanes)
+        for feature in range(squared, width):
             for lane in range(len(some)):
-                values[np.uint64(start + feature * lanes + lane)] = scale * rows[np.uint64(some[lane]), feature]
+                values[np.uint64(start + feature * lanes + lane)] = rows[np.uint64(some[lane]), feature]
     return offsets, values
 
 
 @compiled
-def _pack_head(scale: float, shift: float, rows: SparseRows, members: Indexes) -> Any:
+def _pack_head(shift: float, rows: SparseRows, members: Indexes) -> Any:
     lanes, head = lane_count(rows.offsets), rows.head
-    offsets, values = _blank_panels(shift, rows.offsets, rows.width, members, 0)
+    offsets, values = _blank_panels(shift, rows.offsets, rows.offsets, rows.width, members, 0)
     for vector in range(len(members)):
         start = vector // lanes * lanes * rows.width + vector % lanes
         for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):
-            values[start + head.columns[entry] * lanes] = scale * head.values[entry]
+            values[start + head.columns[entry] * lanes] = head.values[entry]
     return offsets, values
 
 
 @compiled
-def _invert_tail(scale: float, tail: Csr, members: Indexes) -> Any:
+def _invert_tail(tail: Csr, members: Indexes) -> Any:
     """A counting sort of the tails by bucket. The number of buckets follows the non-zeros, not the width."""
     count, buckets = 0, 1
     for row in members:
@@ -119,12 +132,12 @@ def _invert_tail(scale: float, tail: Csr, members: Indexes) -> Any:
     for bucket in range(buckets):
         starts[bucket + 1] += starts[bucket]
     columns, values, owners = np.zeros(count, np.int64), aligned_empty(count, tail.values), np.zeros(count, np.int64)
-    for vector in range(len(members)):
+    for vector in range(len(members) - 1, -1, -1):
         for entry in range(tail.starts[members[vector]], tail.starts[members[vector] + 1]):
             bucket = tail.columns[entry] & (buckets - 1)
             starts[bucket] -= 1
             place = starts[bucket]
-            columns[place], values[place], owners[place] = tail.columns[entry], scale * tail.values[entry], vector
+            columns[place], values[place], owners[place] = tail.columns[entry], tail.values[entry], vector
     return starts, columns, values, owners
 
 

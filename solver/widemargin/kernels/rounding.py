@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.space import Space
 
-_LARGEST_SINGLE_ROUNDING = 1e-3
+_LARGEST_SINGLE_ROUNDING = 1e-2
 _SINGLE_RANGE = 1e12
 
 

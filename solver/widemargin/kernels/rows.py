@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from widemargin.kernels.compiler import compiled, compiled_sums
 from widemargin.kernels.matrix import Csr, Doubles, Floats, Indexes, read_only
+from widemargin.kernels.threads import in_slices
 
 
 class DenseRows(NamedTuple):
@@ -29,10 +30,16 @@ class SparseRows(NamedTuple):
 Rows: TypeAlias = DenseRows | SparseRows
 
 
-def dense_rows(matrix: Floats, index: Indexes, centre: Doubles, norm_scale: float, dtype: DTypeLike) -> DenseRows:
+def dense_rows(
+    matrix: Floats, index: Indexes, centre: Doubles, norm_scale: float, dtype: DTypeLike, threads: int = 1
+) -> DenseRows:
     """matrix[index] − centre."""
-    offsets, values = np.empty(len(index), dtype), np.empty((len(index), len(centre)), dtype)
-    subtract_centre(read_only(matrix), index, centre, norm_scale, offsets, values)
+    offsets, values, source = np.empty(len(index), dtype), np.empty((len(index), len(centre)), dtype), read_only(matrix)
+    in_slices(
+        lambda some: subtract_centre(source, index[some], centre, norm_scale, offsets[some], values[some]),
+        *values.shape,
+        threads,
+    )
     return DenseRows(offsets, len(centre), values)
 
 

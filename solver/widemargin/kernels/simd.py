@@ -2,7 +2,7 @@
 
 A `Lanes` value is a few registers' worth of floats. It is an LLVM vector, so LLVM maps it to AVX-512, AVX2, SSE or
 NEON. The arithmetic operators work on it, and a number beside it is broadcast. Loads and stores take an offset into a
-contiguous array's flat data and check nothing.
+contiguous array's flat data and check nothing. A lane from an int32 array is a pair of int16.
 """
 
 import math
@@ -18,15 +18,18 @@ from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+MULTIPLIES_PAIRS = "+avx2" in _FEATURES
+"""Whether one instruction multiplies twice as many int16 as float32."""
+
 
 def _registers() -> tuple[int, int]:
     """The bytes in a register, and the registers in a value. The tile keeps six values and an operand in them."""
-    features = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-    if "+avx512f" in features:
+    if "+avx512f" in _FEATURES:
         return 64, 4
-    if "+avx" in features:
+    if "+avx" in _FEATURES:
         return 32, 2
-    return (16, 4) if "+neon" in features else (16, 2)
+    return (16, 4) if "+neon" in _FEATURES else (16, 2)
 
 
 REGISTER_BYTES, _REGISTERS = _registers()
@@ -58,6 +61,7 @@ class _Emitter:
         self.lanes = _lanes_of(signature.args)
         self.vector = context.get_value_type(self.lanes)
         self.bits: int = self.lanes.element.bitwidth
+        self.holds_pairs = self.lanes.element == types.int32
 
     def constant(self, number: float) -> Any:
         return ir.Constant(self.vector, [float(number)] * self.lanes.count)
@@ -66,8 +70,12 @@ class _Emitter:
         first = self.builder.insert_element(ir.Constant(self.vector, ir.Undefined), scalar, _INT32(0))
         return self.shuffle(first, [0] * self.lanes.count)
 
-    def shuffle(self, value: Any, picks: Any) -> Any:
-        return self.builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INT32, len(picks)), list(picks)))
+    def shuffle(self, value: Any, picks: Any, second: Any = None) -> Any:
+        mask = ir.Constant(ir.VectorType(_INT32, len(picks)), list(picks))
+        return self.builder.shuffle_vector(value, second or value, mask)
+
+    def halves(self, pairs: Any) -> Any:
+        return self.builder.bitcast(pairs, ir.VectorType(ir.IntType(16), 2 * self.lanes.count))
 
     def call(self, name: str, *values: Any) -> Any:
         kind = ir.FunctionType(self.vector, [self.vector] * len(values))
@@ -137,7 +145,9 @@ def _instruction(parameters: str, result: Callable[[Lanes], Any] = lambda lanes:
 
 def _operator(function: Any, name: str) -> None:
     def emit(e: _Emitter, a: Any, b: Any) -> Any:
-        return getattr(e.builder, name)(a, b)
+        if not e.holds_pairs:
+            return getattr(e.builder, name)(a, b)
+        return e.builder.bitcast(getattr(e.builder, name.removeprefix("f"))(e.halves(a), e.halves(b)), e.vector)
 
     _register(function, emit, "vv", lambda lanes: lanes, (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes))
 
@@ -184,7 +194,42 @@ def lane_numbers(e: _Emitter, data: Any) -> Any:
 
 @_instruction("vvv")
 def multiply_add(e: _Emitter, a: Any, b: Any, c: Any) -> Any:
-    return e.call("fmuladd", a, b, c)
+    """a b + c. For pairs, both products are added to the int32 in c."""
+    if not e.holds_pairs:
+        return e.call("fmuladd", a, b, c)
+    count = 2 * e.lanes.count
+    products = e.builder.mul(*(e.builder.sext(e.halves(pairs), ir.VectorType(_INT32, count)) for pairs in (a, b)))
+    return e.builder.add(e.builder.add(*(e.shuffle(products, range(first, count, 2)) for first in (0, 1))), c)
+
+
+@_instruction("v", lambda lanes: Lanes(types.float32) if lanes.element == types.int32 else lanes)
+def as_floats(e: _Emitter, value: Any) -> Any:
+    if not e.holds_pairs:
+        return value
+    return e.builder.sitofp(value, ir.VectorType(ir.FloatType(), e.lanes.count))
+
+
+@_instruction("a", lambda _: types.intp)
+def square_side(e: _Emitter, data: Any) -> Any:
+    """The side of the square that `transpose` moves: one register of this array's elements."""
+    return e.context.get_constant(types.intp, e.lanes.count // _REGISTERS)
+
+
+@_instruction("aaiaai", lambda _: types.void)
+def transpose(e: _Emitter, source: Any, starts: Any, offset: Any, target: Any, places: Any, shift: Any) -> None:
+    """target[places[j] + shift + i] = source[starts[i] + offset + j], for i and j below `square_side`."""
+    side = e.lanes.count // _REGISTERS
+    register, half = ir.VectorType(e.vector.element, side), side // 2
+
+    def address(data: Any, table: Any, line: int, extra: Any) -> Any:
+        return e.address(data, e.builder.add(e.builder.load(e.builder.gep(table, [_INT32(line)])), extra), register)
+
+    lines = [e.builder.load(address(source, starts, line, offset), align=1) for line in range(side)]
+    zips = [[first + lane // 2 + lane % 2 * side for lane in range(side)] for first in (0, half)]
+    for _ in range(half.bit_length()):  # Zipping the two halves of the lines together, log₂ side times, transposes.
+        lines = [e.shuffle(lines[line // 2], zips[line % 2], lines[half + line // 2]) for line in range(side)]
+    for line, value in enumerate(lines):
+        e.builder.store(value, address(target, places, line, shift), align=1)
 
 
 @_instruction("vv")

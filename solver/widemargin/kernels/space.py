@@ -5,8 +5,9 @@ from numpy.typing import DTypeLike
 
 from widemargin.kernels.compiler import compiled_sums
 from widemargin.kernels.functions import Kernel, form_of
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, is_dense, read_only, unpacked
+from widemargin.kernels.matrix import Csr, Doubles, Floats, Indexes, Matrix, is_dense, read_only, unpacked
 from widemargin.kernels.rows import Rows, dense_rows, sparse_rows
+from widemargin.kernels.threads import in_slices
 
 # Beyond this γ‖x‖², expanding ‖x − v‖² into norms loses five of float64's digits.
 _LARGEST_EXPANDED_NORM = 1e5
@@ -24,16 +25,19 @@ class Space:
     Dense rows are centred when the kernel is RBF, which a shift does not change, or if the caller allows it.
     """
 
-    def __init__(self, kernel: Kernel, matrix: Matrix, index: Indexes, may_centre: bool = False) -> None:
+    def __init__(
+        self, kernel: Kernel, matrix: Matrix, index: Indexes, may_centre: bool = False, threads: int = 1
+    ) -> None:
         self.kernel, self.width, self.dense = kernel, int(matrix.shape[1]), is_dense(matrix)
         self.centre = np.zeros(self.width if self.dense else 0)
+        self.norms = np.empty(len(index))
+        """The squared distance of each vector from the centre."""
         if self.dense:
-            self.norms = np.empty(len(index))
-            """The squared distance of each vector from the centre."""
-            self._find_centre(read_only(matrix), index, len(index) > 0 and (kernel.name == "rbf" or may_centre))
+            self._find_centre(
+                read_only(matrix), index, len(index) > 0 and (kernel.name == "rbf" or may_centre), threads
+            )
         else:
-            with np.errstate(over="ignore"):
-                self.norms = matrix.astype(np.float64, copy=False).power(2).sum(axis=1)[index]
+            _measure_sparse(unpacked(matrix), index, self.norms)
         cancels = kernel.name == "rbf" and not kernel.gamma * self.norms.max(initial=0) <= _LARGEST_EXPANDED_NORM
         self.form = form_of(kernel, by_differences=cancels)
         if cancels:
@@ -43,9 +47,25 @@ class Space:
         self.terms = float(self.width if self.dense else matrix.nnz / max(1, matrix.shape[0]))
         """The terms in a typical dot product."""
 
-    def _find_centre(self, matrix: Floats, index: Indexes, centred: bool) -> None:
+    def _find_centre(self, matrix: Floats, index: Indexes, centred: bool, threads: int) -> None:
         """The mean of the rows, but for wild ones, which would drag it away from all the others."""
-        _measure(matrix, index, index if centred else index[:0], self.centre, self.norms)
+
+        def centre_on(averaged: Indexes) -> None:
+            sums = in_slices(
+                lambda some: _sum_rows(matrix, averaged[some], 1 / max(1, len(averaged))),
+                len(averaged),
+                self.width,
+                threads,
+            )
+            self.centre[:] = sum(sums)
+            in_slices(
+                lambda some: _measure(matrix, index[some], self.centre, self.norms[some]),
+                len(index),
+                self.width,
+                threads,
+            )
+
+        centre_on(index if centred else index[:0])
         kept = np.arange(len(index) if centred and len(index) > _WILD else 0)
         for _ in range(_TRIMMINGS if len(kept) else 0):
             norms = self.norms[kept]
@@ -54,15 +74,15 @@ class Space:
             if tame.all() or np.sqrt(norms[~tame]).sum() / len(kept) < np.sqrt(norms[tame].mean()) / 2:
                 return
             kept = kept[tame]
-            _measure(matrix, index, index[kept], self.centre, self.norms)
+            centre_on(index[kept])
 
-    def rows(self, matrix: Matrix, index: Indexes, dtype: DTypeLike) -> Rows:
+    def rows(self, matrix: Matrix, index: Indexes, dtype: DTypeLike, threads: int = 1) -> Rows:
         """matrix[index] for the tile. A sparse matrix may be wider than the vectors, which are zero there."""
         norm_scale = 0.0 if self.form.by_differences else self.form.norm_scale
         if not self.dense:
             return sparse_rows(unpacked(matrix), index, self._head, norm_scale, dtype)
         if is_dense(matrix):
-            return dense_rows(matrix, index, self.centre, norm_scale, dtype)
+            return dense_rows(matrix, index, self.centre, norm_scale, dtype, threads)
         matrix = matrix[index]
         rows = dense_rows(matrix[:, : self.width].toarray(), np.arange(len(index)), self.centre, norm_scale, dtype)
         if matrix.shape[1] > self.width and self.form.norm_scale:
@@ -73,13 +93,25 @@ class Space:
 
 
 @compiled_sums
-def _measure(matrix: Floats, index: Indexes, averaged: Indexes, centre: Doubles, norms: Doubles) -> None:
-    share = 1 / max(1, len(averaged))
-    for column in range(len(centre)):
-        centre[column] = 0
-    for row in averaged:
-        for column in range(len(centre)):
-            centre[column] += share * matrix[row, column]
+def _sum_rows(matrix: Floats, index: Indexes, share: float) -> Doubles:
+    total = np.zeros(matrix.shape[1])
+    for row in index:
+        for column in range(len(total)):
+            total[column] += share * matrix[row, column]
+    return total
+
+
+@compiled_sums
+def _measure_sparse(matrix: Csr, index: Indexes, norms: Doubles) -> None:
+    for position in range(len(index)):
+        values, norm = matrix.values[matrix.starts[index[position]] : matrix.starts[index[position] + 1]], 0.0
+        for entry in range(len(values)):
+            norm += values[entry] * values[entry]
+        norms[position] = norm
+
+
+@compiled_sums
+def _measure(matrix: Floats, index: Indexes, centre: Doubles, norms: Doubles) -> None:
     for position in range(len(index)):
         row, norm = index[position], 0.0
         for column in range(len(centre)):

@@ -22,8 +22,11 @@ from widemargin.kernels.simd import (
     claim,
     lane_count,
     load,
+    multiply_add,
+    square_side,
     store,
     take_sum,
+    transpose,
 )
 from widemargin.kernels.threads import raise_if_cancelled, run_together
 from widemargin.kernels.tile import TILE_ROWS, Chunk, multiply_panel, multiply_tail
@@ -52,10 +55,12 @@ class Block(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """out[lines[vector], row] = k(row, vector)."""
+    """out.flat[starts[vector] + row] = k(row, vector)."""
 
     out: Floats
-    lines: Indexes
+    starts: Indexes
+    strip_starts: Indexes
+    """Where the strip's first rows start."""
 
 
 Sink: TypeAlias = Sums | Block | Lines
@@ -68,20 +73,22 @@ class Plan(NamedTuple):
     tail_count: int
     work: int
     """Roughly what one row costs against all the panels."""
+    is_triangular: bool
+    """Whether row i needs only the vectors up to i."""
 
 
 @helper
-def _argument(chunk: Chunk, row: int, vector_offsets: Any) -> Any:
+def _kernel_values(form: Form, chunk: Chunk, row: int, vector_offsets: Any) -> Any:
     """The offsets are added last: they are the largest terms, and would cost the dot product its low bits."""
     offsets = vector_offsets + broadcast(chunk.row_offsets, chunk.members[row])
-    return offsets + load(chunk.strip, row * lane_count(chunk.strip))
+    return apply_kernel(form, multiply_add(load(chunk.strip, row * lane_count(chunk.strip)), form.scale, offsets))
 
 
 def _sum_strip(sink: Sums, form: Form, panel: int, offsets: Any, first_row: int, chunk: Chunk, sums: Doubles) -> None:
     weights, lanes, output_count = sink.weights, lane_count(chunk.strip), sink.out.shape[1]
     first, last = weights.starts[panel], weights.starts[panel + 1]
     for row in range(len(chunk.members)):
-        values = apply_kernel(form, _argument(chunk, row, offsets))
+        values = _kernel_values(form, chunk, row, offsets)
         for entry in range(first, last):
             place = (row * output_count + weights.outputs[np.uint64(entry)]) * SUM_LANES
             add_to_sum(sums, place, values * load(weights.values, entry * lanes))
@@ -93,17 +100,21 @@ def _store_strip(
     lanes = lane_count(chunk.strip)
     for row in range(len(chunk.members)):
         place = (first_row + row) * sink.out.shape[1] + panel * lanes
-        store(sink.out, place, apply_kernel(form, _argument(chunk, row, offsets)))
+        store(sink.out, place, _kernel_values(form, chunk, row, offsets))
 
 
 def _turn_strip(sink: Lines, form: Form, panel: int, offsets: Any, first_row: int, chunk: Chunk, sums: Doubles) -> None:
-    lanes = lane_count(chunk.strip)
+    lanes, side = lane_count(chunk.strip), square_side(chunk.strip)
     for row in range(len(chunk.members)):
-        store(chunk.strip, row * lanes, apply_kernel(form, _argument(chunk, row, offsets)))
-    for lane in range(min(lanes, len(sink.lines) - panel * lanes)):
-        line = sink.out[sink.lines[panel * lanes + lane], first_row:]
-        for row in range(len(chunk.members)):
-            line[row] = chunk.strip[np.uint64(row * lanes + lane)]
+        store(chunk.strip, row * lanes, _kernel_values(form, chunk, row, offsets))
+    for first_lane in range(0, min(lanes, len(sink.starts) - panel * lanes), side):
+        starts = sink.starts[panel * lanes + first_lane :][:side]
+        squared = len(chunk.members) // side * side if len(starts) == side else 0
+        for row in range(0, squared, side):
+            transpose(chunk.strip, sink.strip_starts, row * lanes + first_lane, sink.out, starts, first_row + row)
+        for lane in range(len(starts)):
+            for row in range(squared, len(chunk.members)):
+                sink.out[np.uint64(starts[lane] + first_row + row)] = chunk.strip[row * lanes + first_lane + lane]
 
 
 def _add_totals(sink: Sums, first_row: int, row_count: int, sums: Doubles) -> None:
@@ -125,9 +136,9 @@ _finish_chunk = by_first_argument({Sums: _add_totals, Block: _nothing_to_total, 
 def sweep_claimed_rows(
     form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, plan: Plan, cursor: Indexes
 ) -> None:
-    lanes, chunk_rows = lane_count(panels.values), min(plan.chunk_rows, len(index) + 1)
-    strip = aligned_empty(chunk_rows * lanes, panels.values)
-    tail_products = aligned_empty(chunk_rows * plan.tail_count, panels.values)
+    lanes, chunk_rows = lane_count(panels.offsets), min(plan.chunk_rows, len(index) + 1)
+    strip = aligned_empty(chunk_rows * lanes, panels.offsets)
+    tail_products = aligned_empty(chunk_rows * plan.tail_count, panels.offsets)
     sums = aligned_empty(chunk_rows * plan.sum_count * SUM_LANES, np.empty(0))
     for place in range(len(sums)):
         sums[place] = 0
@@ -137,15 +148,17 @@ def sweep_claimed_rows(
             return
         end = min(claimed + plan.claim_rows, len(index))
         for first_row in range(claimed, end, chunk_rows):
-            chunk = Chunk(index[first_row : min(first_row + chunk_rows, end)], rows.offsets, strip, tail_products)
+            last_row = min(first_row + chunk_rows, end)
+            vector_count = last_row if plan.is_triangular else len(panels.offsets)
+            chunk = Chunk(index[first_row:last_row], vector_count, rows.offsets, strip, tail_products)
             multiply_tail(rows, form, panels, chunk)
-            for panel in range(len(panels.offsets) // lanes):
+            for panel in range(-(-vector_count // lanes)):
                 multiply_panel(rows, form, panels, panel * lanes, chunk)
                 _consume_strip(sink, form, panel, load(panels.offsets, panel * lanes), first_row, chunk, sums)
             _finish_chunk(sink, first_row, len(chunk.members), sums)
 
 
-def plan_for(form: Form, rows: Rows, panels: Panels, sum_count: int) -> Plan:
+def plan_for(form: Form, rows: Rows, panels: Panels, sum_count: int, is_triangular: bool = False) -> Plan:
     panel_count, tail_count = panels.offsets.nbytes // VALUE_BYTES, 0
     if isinstance(rows, DenseRows):
         work = 1 + panel_count * (rows.width + _KERNEL_FUNCTION_WORK)
@@ -157,12 +170,15 @@ def plan_for(form: Form, rows: Rows, panels: Panels, sum_count: int) -> Plan:
         tail_count = len(panels.offsets)
     affordable_tiles = _SCRATCH_BYTES // (8 * TILE_ROWS * (1 + sum_count * SUM_LANES + tail_count))
     chunk_rows = min(_CHUNK_ROWS, TILE_ROWS * max(1, affordable_tiles))
-    return Plan(chunk_rows, chunk_rows * (1 + _WORK_PER_CLAIM // (chunk_rows * work)), sum_count, tail_count, work)
+    claim_rows = chunk_rows * (1 + _WORK_PER_CLAIM // (chunk_rows * work))
+    return Plan(chunk_rows, claim_rows, sum_count, tail_count, work, is_triangular)
 
 
-def sweep(form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, threads: int) -> None:
+def sweep(
+    form: Form, rows: Rows, index: Indexes, panels: Panels, sink: Sink, threads: int, is_triangular: bool = False
+) -> None:
     """Evaluate rows[index] against the panels. Row i of the sink belongs to index[i]."""
-    plan = plan_for(form, rows, panels, sink.out.shape[1] if isinstance(sink, Sums) else 0)
+    plan = plan_for(form, rows, panels, sink.out.shape[1] if isinstance(sink, Sums) else 0, is_triangular)
     threads = min(threads, 1 + len(index) * plan.work // (2 * _WORK_PER_THREAD))
     step = threads * max(plan.claim_rows, _WORK_BETWEEN_INTERRUPTS // plan.work)
     for start in range(0, len(index), step):

@@ -13,6 +13,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_VALUES_PER_SLICE = 1 << 19
+
 
 @cache
 def permitted_cores() -> int:
@@ -159,3 +161,11 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     if errors:
         raise errors[0]
     return [results[position] for position in range(len(items))]
+
+
+def in_slices(job: Callable[[slice], Result], count: int, width: int, threads: int, unit: int = 1) -> list[Result]:
+    """`job` of each slice of `count` rows of `width` values. Slices are whole `unit`s, and the same for any threads."""
+    step = unit * max(1, _VALUES_PER_SLICE // (unit * max(1, width)))
+    if count <= step:
+        return [job(slice(0, count))]
+    return parallel_map(job, [slice(start, start + step) for start in range(0, count, step)], threads)

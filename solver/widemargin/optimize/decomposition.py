@@ -26,6 +26,7 @@ _WHOLE_GAP_REDUCTION = 1e-4
 """The same for a working set of every active variable: about as far as float32 gradients can go."""
 _SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO gets Newton's help."""
+_MOST_FREE_IN_FIXED_POINT = 0.25
 
 
 def solve(cache: RowCache, problem: Problem, settings: Settings, earlier: Solution | None = None) -> Solution:
@@ -58,7 +59,7 @@ class _Solver:
     def _use(self, cache: RowCache) -> None:
         self.active = ActiveSet(cache, self.problem, self.beta, self.scores, self.settings.threads)
         self.drift = Drift(self.active)
-        self.gap_after_correction = math.inf
+        self.gap_after_correction, self.was_corrected_early = math.inf, False
         self.stall.reset()
 
     def run(self) -> Solution:
@@ -66,6 +67,9 @@ class _Solver:
         while True:
             raise_if_cancelled()
             extremes, stuck = self.active.extremes(), False
+            if extremes.gap <= tolerance and not (self.active.is_whole or self.was_corrected_early):
+                # What a correction upsets is cheapest to settle while the active rows are few.
+                extremes, self.was_corrected_early = self._corrected(extremes), True
             if extremes.gap <= tolerance and not self.active.is_whole:
                 self.active.restore()
                 self.stall.reset()
@@ -86,7 +90,10 @@ class _Solver:
                 if stuck:
                     return self._stopped("stalled")
             elif stuck or self.slow_rounds >= _SLOW_ROUNDS or self.drift.typical > self.gain_scale:
-                self._continue_in_double()
+                self._start_afresh(self.active.cache.in_double())
+            elif self._has_outgrown_fixed_point():
+                self.active.cache.leave_fixed_point()
+                self._start_afresh(self.active.cache)
 
     def _round(self, extremes: Extremes) -> bool:
         """Optimise one working set. False if the solve has stalled."""
@@ -131,11 +138,18 @@ class _Solver:
     def _corrected(self, extremes: Extremes) -> Extremes:
         return self.drift.correct(extremes, self.settings.tolerance) if self.settings.certify else extremes
 
-    def _continue_in_double(self) -> None:
-        cache, rows, coefficients = self.active.cache.in_double(), self.problem.rows, self.active.coefficients()
-        support = np.flatnonzero(coefficients)
-        self.scores[:] = cache.gram.product(rows, rows[support], coefficients[support])
+    def _has_outgrown_fixed_point(self) -> bool:
+        """Every free row will be recomputed in float64, which costs four times what fixed point saves on it."""
+        if not (self.settings.certify and self.active.gram.is_fixed_point):
+            return False
+        return bool(np.count_nonzero(self.active.is_free()) > _MOST_FREE_IN_FIXED_POINT * len(self.scores))
+
+    def _start_afresh(self, cache: RowCache) -> None:
+        """Keep β, and compute the scores again in this cache's precision."""
+        coefficients = self.active.coefficients()
+        support, self.scores[:] = np.flatnonzero(coefficients), 0
         self._use(cache)
+        self.active.apply(support, coefficients[support])
 
     def _noise(self) -> float:
         return float(float64_noise(self.active.gram, self.problem, self.beta)[0])

@@ -53,21 +53,19 @@ class Drift:
         return float(self._typical_rounding * self.squared_path**0.5)
 
     def correct(self, extremes: Extremes, tolerance: float) -> Extremes:
-        """Recompute the scores that could decide the gap, and return the extremes then. Every row must be active."""
+        """Recompute the active scores that could decide the gap, and return the extremes then."""
         active = self._active
-        problem, beta, scores = active.problem, active.beta, active.scores
+        problem, scores, coefficients = active.problem, active.scores, active.coefficients()
+        if active.gram.is_fixed_point and not self._is_measured:
+            # Moving a row to the grid shifts all its terms alike: by the slope of f, which ‖w‖ bounds.
+            self._recent += abs(float((coefficients * scores).sum()))
         self._settled += self._recent
         self._recent = 0.0
-        coefficients = active.coefficients()
         support = np.flatnonzero(coefficients)
         while True:
             bounds = self._rounding * np.sqrt(self._settled)
-            gradient = problem.gain - scores[problem.slot]
-            reach = bounds[problem.slot] + tolerance
-            rises = (beta < problem.upper) & (gradient + reach >= extremes.lowest[problem.group])
-            falls = (beta > problem.lower) & (gradient - reach <= extremes.highest[problem.group])
-            doubtful = (coefficients != 0) & self._is_coarse
-            doubtful[problem.slot[rises | falls]] = True
+            doubtful = (coefficients != 0) & (self._is_coarse and active.is_whole)
+            doubtful[problem.slot[active.movable(extremes, bounds + tolerance)]] = True
             slots = np.flatnonzero(doubtful & (bounds > _NEGLIGIBLE * tolerance))
             if not len(slots):
                 return extremes

@@ -9,13 +9,15 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.kernels.blocks import empty_block
 from widemargin.kernels.compiler import compiled
-from widemargin.kernels.gram import Gram, empty_block
+from widemargin.kernels.gram import Gram, may_have_few_vectors
 from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.kernels.threads import parallel_map
 
 _FEWEST_LINES, _MANY_LINES = 128, 2048
 _WORTH_NARROWING = 0.5
+_FEWEST_FOR_FIXED_POINT = 2048  # With fewer rows, checking the result costs what fixed point saves.
 _SCATTERED = 16  # With one value wanted in each cache line or more, summing whole lines with SIMD is as quick.
 _VALUES_PER_THREAD = 1 << 19
 
@@ -31,7 +33,11 @@ class RowCache:
     """
 
     def __init__(self, gram: Gram, rows: Indexes, budget: int, threads: int) -> None:
-        self.gram, self._rows, self._budget, self._threads = gram, rows, budget, threads
+        self._rows, self._budget, self._threads = rows, budget, threads
+        needs_most_lines = not may_have_few_vectors(len(rows), gram.width)
+        self._holds_all = needs_most_lines and 0 < cache_bytes_wanted(gram, len(rows)) <= budget
+        self.gram = gram.in_floats if needs_most_lines or len(rows) < _FEWEST_FOR_FIXED_POINT else gram
+        budget = 0 if self._holds_all else budget
         dtype = np.dtype(np.float32 if gram.single_precision else np.float64)
         # Lines take memory only once they are written.
         self._memory = np.empty(min(budget, cache_bytes_wanted(gram, len(rows))) // dtype.itemsize, dtype)
@@ -67,11 +73,15 @@ class RowCache:
         if len(self._covered) < len(self._rows):
             self._cover(np.arange(len(self._rows)))
 
+    def leave_fixed_point(self) -> None:
+        self.gram, self._whole = self.gram.in_floats, None
+        self._cover(np.arange(len(self._rows)))
+
     def in_double(self) -> "RowCache":
         """The same in float64. This cache gives up its lines, so that the two share one budget."""
         if not self.gram.single_precision:
             return self
-        self._memory, self._lines, self._capacity = np.empty(0), np.empty((0, 0)), 0
+        self._memory, self._lines, self._capacity, self._whole = np.empty(0), np.empty((0, 0)), 0, None
         return RowCache(self.gram.in_double, self._rows, self._budget, self._threads)
 
     def admit(self, vectors: Indexes, will_move_again: Callable[[], NDArray[np.bool_]]) -> None:
@@ -95,20 +105,26 @@ class RowCache:
     def block(self, slots: Indexes) -> Floats:
         """K[slots, slots], as `Gram.block` pads it. A block of every slot is kept, and serves as the lines."""
         rows = self._rows[slots]
-        if len(rows) == len(self._rows) and (rows == self._rows).all():
-            self._whole = self.gram.block(rows) if self._whole is None else self._whole
+        is_every_row = len(rows) == len(self._rows) and (rows == self._rows).all()
+        if self._whole is None and (is_every_row or self._holds_all):
+            self._whole = self.gram.block(self._rows)
+        if self._whole is not None and is_every_row:
             return self._whole
-        if self._capacity == len(self._covered) and self.gram.width >= len(self._rows) // 2:
-            # With so many features most rows become support vectors, and their lines will be needed anyway.
-            self.admit(slots, lambda: np.ones(len(self._rows), bool))
+        if self._whole is not None and self.gram.is_costly:
+            return self._gathered(self._whole, slots, slots)
         if not self._capacity or (lines := self._line_of[slots]).max() < 0:
             return self.gram.block(rows)
-        block, columns = empty_block(len(slots), self._lines.dtype), self._column_of[slots]
-        self._in_parallel(
-            lambda part: _copy_lines(self._lines, lines[part], columns, block[part]), len(slots), 4 * len(slots)
-        )
+        block = self._gathered(self._lines, lines, self._column_of[slots])
         if len(missing := np.flatnonzero(lines < 0)):
             self.gram.store_lines(rows, rows[missing], block, missing)
+        return block
+
+    def _gathered(self, source: Floats, lines: Indexes, columns: Indexes) -> Floats:
+        """source[lines, columns] as a block. Lines of −1 are left to be filled."""
+        block = empty_block(len(lines), source.dtype)
+        self._in_parallel(
+            lambda part: _copy_lines(source, lines[part], columns, block[part]), len(lines), 4 * len(lines)
+        )
         return block
 
     def _in_parallel(self, job: Callable[[slice], None], count: int, values_each: int) -> None:
@@ -119,9 +135,7 @@ class RowCache:
     def product(self, slots: Indexes, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         """K[slots, vectors] · coefficients, where `rows` are the slots' rows. The slots must be covered."""
         if self._whole is not None:
-            out = np.zeros(len(self._rows))
-            _add_lines(self._whole, vectors, coefficients, 0, out)
-            return out[slots]
+            return self._line_sums(self._whole, vectors, coefficients, len(self._rows))[slots]
         if not self._capacity:
             return self.gram.product(rows, self._rows[vectors], coefficients)
         lines, columns = self._line_of[vectors], self._column_of[slots]
@@ -131,9 +145,14 @@ class RowCache:
         if _SCATTERED * len(slots) < len(self._covered):
             self._in_parallel(lambda part: _add_scattered(*terms, columns[part], out[part]), len(out), 8 * len(lines))
             return out
-        sums = np.zeros(len(self._covered))
-        self._in_parallel(lambda part: _add_lines(*terms, part.start, sums[part]), len(sums), len(lines))
-        return out + sums[columns]
+        return out + self._line_sums(*terms, len(self._covered))[columns]
+
+    def _line_sums(self, source: Floats, lines: Indexes, coefficients: Doubles, length: int) -> Doubles:
+        sums = np.zeros(length)
+        self._in_parallel(
+            lambda part: _add_lines(source, lines, coefficients, part.start, sums[part]), length, len(lines)
+        )
+        return sums
 
 
 @compiled

@@ -19,6 +19,7 @@ from widemargin.sealed import Arrays
 
 _WORTH_SHRINKING = 0.8
 _GAP_BETWEEN_TRIES = 0.9  # Few more variables can be dropped until the gap has narrowed.
+_NO_SLACK = np.empty(0)
 
 
 class ActiveSet:
@@ -44,7 +45,12 @@ class ActiveSet:
         """How many variables would move if the bias stood in the middle of the gap."""
         middle = np.nan_to_num(extremes.highest / 2 + extremes.lowest / 2)
         at_middle = extremes._replace(highest=middle, lowest=middle)
-        return len(_movable(self.problem, self.beta, self.scores, at_middle, self.variables))
+        return len(self.movable(at_middle))
+
+    def movable(self, extremes: Extremes, slack: Doubles = _NO_SLACK) -> Indexes:
+        """The active variables that are free, or that would violate if each row's score were off by its slack."""
+        sieve = partial(_movable, self.problem, self.beta, self.scores, extremes, slack)
+        return sift(sieve, self.variables, self._threads) if is_long(self.variables) else sieve(self.variables)
 
     def dropped_blocks(self) -> Arrays:
         """What `resume` needs beside β and the scores."""
@@ -67,16 +73,18 @@ class ActiveSet:
 
     def _has_free_variable(self) -> NDArray[np.bool_]:
         result = np.zeros(len(self.scores), bool)
-        result[self.problem.slot[(self.problem.lower < self.beta) & (self.beta < self.problem.upper)]] = True
+        result[self.problem.slot[self.is_free()]] = True
         return result
+
+    def is_free(self) -> NDArray[np.bool_]:
+        return (self.problem.lower < self.beta) & (self.beta < self.problem.upper)
 
     def shrink(self, extremes: Extremes) -> bool:
         """Drop the variables that violate nothing, if there are enough of them. True if any were dropped."""
         if extremes.gap > self._worth_trying_below:
             return False
         self._worth_trying_below = _GAP_BETWEEN_TRIES * extremes.gap
-        movable = partial(_movable, self.problem, self.beta, self.scores, extremes)
-        kept = sift(movable, self.variables, self._threads) if is_long(self.variables) else movable(self.variables)
+        kept = self.movable(extremes)
         if len(kept) > _WORTH_SHRINKING * len(self.variables):
             return False
         self.variables = kept
@@ -108,15 +116,17 @@ def _add_at(scores: Doubles, slots: Indexes, amounts: Doubles) -> None:
 
 
 @compiled
-def _movable(problem: Problem, beta: Doubles, scores: Doubles, extremes: Extremes, variables: Indexes) -> Indexes:
-    """The variables that are free, or that form a violating pair with another."""
+def _movable(
+    problem: Problem, beta: Doubles, scores: Doubles, extremes: Extremes, slack: Doubles, variables: Indexes
+) -> Indexes:
     kept, count = np.empty(len(variables), np.int64), 0
     for position in range(len(variables)):
         t = np.uint64(variables[position])
         gradient, group = problem.gain[t] - scores[np.uint64(problem.slot[t])], np.uint64(problem.group[t])
         can_rise, can_fall = beta[t] < problem.upper[t], beta[t] > problem.lower[t]
-        rises = can_rise & (gradient >= extremes.lowest[group])
-        falls = can_fall & (gradient <= extremes.highest[group])
+        reach = slack[np.uint64(problem.slot[t])] if len(slack) else 0.0
+        rises = can_rise & (gradient + reach >= extremes.lowest[group])
+        falls = can_fall & (gradient - reach <= extremes.highest[group])
         kept[np.uint64(count)] = t
         count += int(rises | falls)
     return kept[:count]

@@ -1,0 +1,50 @@
+"""Square blocks of a kernel matrix. Only the lower triangle is computed, and then it is mirrored."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from widemargin.kernels.compiler import compiled
+from widemargin.kernels.functions import Form
+from widemargin.kernels.matrix import Floats, Indexes
+from widemargin.kernels.panels import aligned_empty, lanes_for, pack, strides
+from widemargin.kernels.rows import Rows
+from widemargin.kernels.simd import claim, lane_count, square_side, transpose
+from widemargin.kernels.sweep import Block, sweep
+from widemargin.kernels.threads import run_together
+
+_VALUES_PER_THREAD = 1 << 19
+
+
+def empty_block(size: int, dtype: DTypeLike) -> Floats:
+    """A square, padded on the right to whole SIMD values."""
+    lanes = lanes_for(dtype)
+    padded = -(-size // lanes) * lanes
+    return aligned_empty(size * padded, np.empty(0, dtype)).reshape(size, padded)
+
+
+def square_block(form: Form, rows: Rows, members: Indexes, threads: int) -> Floats:
+    block = empty_block(len(members), rows.offsets.dtype)
+    sweep(form, rows, members, pack(form, rows, members), Block(block), threads, is_triangular=True)
+    run_together(partial(_mirror, block, np.zeros(1, np.int64)), min(threads, 1 + block.size // _VALUES_PER_THREAD))
+    return block
+
+
+@compiled
+def _mirror(block: Floats, cursor: Indexes) -> None:
+    """Fill each row past its diagonal. Threads claim bands of rows."""
+    (size, padded), side, band = block.shape, square_side(block), lane_count(block)
+    starts, squared = strides(padded, side), size // side * side
+    while True:
+        top = claim(cursor, band)
+        if top >= size:
+            return
+        for left in range(top, squared, side):
+            for row in range(top, min(top + band, left), side):
+                transpose(block, starts, left * padded + row, block, starts, row * padded + left)
+        for row in range(top, min(top + band, size)):
+            for column in range(row + 1, min(row // side * side + side, squared)):
+                block[row, column] = block[column, row]
+            for column in range(max(row + 1, squared), padded):
+                block[row, column] = block[column, row] if column < size else 0
