@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.data.helpers import HEADER, as_text, fruit_rows, prepared, trained
-from widemargin import SVC
+from widemargin import SVC, KernelRidge
 from widemargin.data import read, source
 from widemargin_service.cli.main import run
 
@@ -119,3 +119,12 @@ def test_using_a_model_loads_no_training_library(model, write, tmp_path, command
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "duckdb" in modules
     assert not {"sklearn", "pandas", "matplotlib", "litestar"} & set(modules)
+
+
+def test_several_targets_get_a_column_each_and_tiny_numbers_keep_every_digit(write, tmp_path, predict):
+    rows = np.random.default_rng(0).normal(size=(20, 2))
+    fitted = KernelRidge(kernel="rbf").fit(rows, rows * [1e-9, 1e20])
+    fitted.save(tmp_path / "model.wm")
+    header, *lines = predict(write("1,2\n0.5,3\n"), "--scores", "--no-header")
+    assert header == ["prediction", "prediction_2", "score", "score_2"]
+    assert np.array_equal(np.array(lines, float), np.tile(fitted.predict(np.array([[1, 2], [0.5, 3]])), 2))

@@ -1,16 +1,18 @@
 """Writing a model's answers as CSV."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 
 from widemargin.data.read import Batch
 from widemargin.errors import InputError
+from widemargin.kernels.matrix import Doubles
 from widemargin.model.model import Answer, Model, Wanted
 
 _CELLS_PER_WRITE = 1 << 17
@@ -29,8 +31,8 @@ def write_predictions(
     """A header, then one row for each input row, whose count is returned. A fault in the first batch writes nothing."""
     if wanted.probabilities and not model.decision.probability:
         raise InputError("this model has no probabilities; train it with --probability")
-    header = _header(model, wanted, id_name)
-    labels = np.array([inert(str(label)) for label in model.decision.classes], object)
+    header = _cells(_header(model, wanted, id_name))
+    labels = np.array([cell or '""' for cell in _cells(map(str, model.decision.classes))], object)  # No blank line.
     count, step = 0, 1 + _CELLS_PER_WRITE // len(header)
     for features, lines, ids in batches:
         for start in range(0, len(lines), step):
@@ -49,11 +51,12 @@ def write_predictions(
 
 
 def _header(model: Model, wanted: Wanted, id_name: str | None) -> list[str]:
-    classes, names = model.decision.classes, ["prediction"]
+    classes, suffixes = model.decision.classes, ["", *(f"_{n}" for n in range(2, model.decision.target_count + 1))]
+    names = [f"prediction{suffix}" for suffix in suffixes]
     if id_name is not None:
-        names.append(inert(id_name))
+        names.append(id_name)
     if wanted.scores and len(classes) <= 2:
-        names.append("score")
+        names += [f"score{suffix}" for suffix in suffixes]
     elif wanted.scores and model.decision.pair_scores:
         names += [f"score_{first}_vs_{second}" for first, second in combinations(classes, 2)]
     elif wanted.scores:
@@ -61,17 +64,25 @@ def _header(model: Model, wanted: Wanted, id_name: str | None) -> list[str]:
     return names + [f"probability_{label}" for label in classes if wanted.probabilities]
 
 
-def _columns(answer: Answer, labels: Any, ids: Sequence[str] | None) -> list[Sequence[Any]]:
-    columns = [(answer.predictions if answer.positions is None else labels[answer.positions]).tolist()]
+def _columns(answer: Answer, labels: Any, ids: Sequence[str] | None) -> list[list[str]]:
+    columns = [_numbers(answer.predictions) if answer.positions is None else labels[answer.positions].tolist()]
     if ids is not None:
-        columns.append(list(map(inert, ids)))
-    for numbers in (answer.scores, answer.probabilities):
-        if numbers is not None:
-            columns += numbers.reshape(len(numbers), -1).T.tolist()
-    return columns
+        columns.append(_cells(ids))
+    return columns + [_numbers(numbers) for numbers in (answer.scores, answer.probabilities) if numbers is not None]
 
 
-def _write(stream: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    stream.write(text.getvalue().encode())
+def _cells(texts: Iterable[str]) -> list[str]:
+    """Each text as a CSV cell: inert, and quoted if it must be."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows((inert(text), "") for text in texts)
+    return [line.removesuffix(",\r\n") for line in lines]
+
+
+def _numbers(numbers: Doubles) -> list[str]:
+    """Each row's cells. A JSON list of finite numbers is CSV too, and msgspec writes it far sooner than `repr` does."""
+    text = msgspec.json.encode(numbers.tolist()).decode()
+    return text[1:-1].split(",") if numbers.ndim == 1 else text[2:-2].split("],[")
+
+
+def _write(stream: BinaryIO, rows: Iterable[Sequence[str]]) -> None:
+    stream.write(("\n".join(map(",".join, rows)) + "\n").encode())
