@@ -130,7 +130,7 @@ class Predictor:
         except Exception:
             return False
         self.meter.record([query.row_count for query, _ in group], *result)
-        (predictions, _, scores, probabilities, _), start = result.answer, 0
+        (predictions, _, scores, probabilities, _), start = msgspec.structs.astuple(result.answer), 0
         for query, future in group:
             part = slice(start, start := start + query.row_count)
             own_scores = None if scores is None else scores[part]

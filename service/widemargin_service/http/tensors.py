@@ -108,8 +108,10 @@ def as_json(name: str, array: NDArray[Any]) -> Tensor:
 def as_binary(name: str, array: NDArray[Any]) -> tuple[Tensor, bytes]:
     datatype = datatype_of(array)
     if datatype == "BYTES":
-        texts = (str(label).encode() for label in array.tolist())
-        data = b"".join(_LENGTH.pack(len(text)) + text for text in texts)
+        labels = array.tolist()
+        texts = {label: str(label).encode() for label in set(labels)}
+        elements = {label: _LENGTH.pack(len(text)) + text for label, text in texts.items()}
+        data = b"".join(map(elements.__getitem__, labels))
     else:
         data = array.tobytes()
     return Tensor(name, list(array.shape), datatype, parameters=TensorParameters(len(data))), data

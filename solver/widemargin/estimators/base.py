@@ -14,11 +14,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from widemargin.errors import InputError
-from widemargin.estimators.validation import numbered_labels, query_rows
+from widemargin.estimators.query import query_matrix
+from widemargin.estimators.validation import numbered_labels
 from widemargin.formulations.canonical import Examples
 from widemargin.formulations.gamma import scaled_gamma
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, column_ranges, is_dense
+from widemargin.kernels.matrix import Doubles, Matrix, column_ranges, is_dense
 from widemargin.kernels.threads import thread_count
 from widemargin.model.inputs import Inputs
 from widemargin.model.model import Answer, Model, Wanted
@@ -71,8 +72,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self.model_
 
     def _features(self, X: Any) -> Matrix:
-        self._current_model()
-        return as_matrix(query_rows(self, X))
+        Estimator._current_model(self)
+        return query_matrix(self, X)
 
     def _answer(self, X: Any, wanted: Wanted) -> Answer:
         return self._current_model().answer(self._features(X), wanted, thread_count(self.n_jobs))

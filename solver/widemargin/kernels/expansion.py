@@ -1,6 +1,5 @@
 """f(x) = Σ coefficient · k(vector, x) + intercept, for one or more outputs that share their vectors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,12 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.linear import project
-from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, read_only, to_dense
-from widemargin.kernels.panels import DensePanels, Panels, Weights, pack, sparse_weights
-from widemargin.kernels.scorer import dense_scorer
+from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, to_dense
+from widemargin.kernels.panels import pack, sparse_weights
+from widemargin.kernels.scorer import Scorer, Swept, kernel_scorer, linear_scorer, made_dense_scorer
 from widemargin.kernels.space import Space
-from widemargin.kernels.sweep import Sums, plan_for, sweep
+from widemargin.kernels.sweep import plan_for
 from widemargin.kernels.threads import parallel_map
 
 _SECONDS_PER_WORK = 0.6e-9
@@ -27,10 +25,14 @@ _MOST_EXPLICIT_WEIGHTS = 1 << 24
 
 class _Packed(NamedTuple):
     space: Space
-    panels: Panels
-    weights: Weights
+    swept: Swept
     seconds_per_row: float
-    score_dense: Callable[[Matrix], Doubles] | None
+
+
+class Scoring(NamedTuple):
+    score: Scorer
+    slice_rows: int
+    """How many rows make one thread's job."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +59,13 @@ class Expansion:
         weights = sparse_weights(self.coefficients, panels)
         plan = plan_for(space.form, rows, panels, len(self.intercepts))
         seconds_per_row = _SECONDS_PER_WORK * (plan.work + 3 * (len(weights.outputs) + len(self.intercepts)))
-        if not isinstance(panels, DensePanels):
-            return _Packed(space, panels, weights, seconds_per_row, None)
-        score_dense = dense_scorer(space.form, space.centre, panels, weights, plan, np.array(self.intercepts))
-        return _Packed(space, panels, weights, seconds_per_row, score_dense)
+        return _Packed(space, Swept(space.form, panels, weights, plan, np.array(self.intercepts)), seconds_per_row)
 
     @cached_property
     def _explicit_weights(self) -> Doubles | None:
         outputs = len(self.intercepts)
         small = outputs <= _MOST_EXPLICIT_OUTPUTS and outputs * self.width <= _MOST_EXPLICIT_WEIGHTS
-        return to_dense(self.linear_weights()) if self.kernel.name == "linear" and small else None
+        return np.array(to_dense(self.linear_weights()), order="C") if self.kernel.name == "linear" and small else None
 
     @property
     def space(self) -> Space:
@@ -92,40 +91,41 @@ class Expansion:
             return self._packed.seconds_per_row
         return _SECONDS_PER_WORK * len(self.intercepts) * (8 + min(self.width, 1000))
 
-    @cached_property
-    def _slice_rows(self) -> tuple[int, int]:
-        """How many sparse rows, and how many dense ones, make one thread's job."""
-        by_time = max(_FEWEST_SLICE_ROWS, int(_SECONDS_PER_SLICE / self.seconds_per_row))
-        by_memory = min(by_time, 1 + _ELEMENTS_PER_SLICE // self.width)
-        return (by_memory if self._explicit_weights is None and self._packed.space.dense else by_time), by_memory
-
     def scores(self, matrix: Matrix, threads: int = 1) -> Doubles:
         """f for each row, as rows × outputs. A sparse matrix may be wider than the vectors, which are zero there."""
-        (row_count, width), dense = matrix.shape, is_dense(matrix)
-        if width != self.width and (width < self.width or dense):
+        return self.scores_and_peak(matrix, threads)[0]
+
+    def scores_and_peak(self, matrix: Matrix, threads: int) -> tuple[Doubles, float]:
+        """`scores`, and the largest of their magnitudes, which is infinite if any is NaN."""
+        (row_count, width), dtype = matrix.shape, None
+        if isinstance(matrix, np.ndarray):
+            matrix, dtype = np.ascontiguousarray(matrix), matrix.dtype
+        if width != self.width and (width < self.width or dtype is not None):
             raise ValueError(f"rows have {width} features, but the vectors have {self.width}")
-        step = self._slice_rows[dense]
-        if row_count <= step:
-            return self._score_slice(matrix, dense)
+        score, step = self._scorers.get(dtype) or self.scorer(dtype)
         out = np.empty((row_count, len(self.intercepts)))
+        if row_count <= step:
+            return out, score(matrix, out)
+        return out, _score_in_slices(score, matrix, out, step, threads)
 
-        def fill(start: int) -> None:
-            out[start : start + step] = self._score_slice(matrix[start : start + step], dense)
+    @cached_property
+    def _scorers(self) -> dict[np.dtype[Any] | None, Scoring]:
+        return {}
 
-        parallel_map(fill, range(0, row_count, step), threads)
-        return out
-
-    def _score_slice(self, matrix: Matrix, dense: bool) -> Doubles:
-        explicit_weights = self._explicit_weights
-        if explicit_weights is None and dense and (score_dense := self._packed.score_dense):
-            return score_dense(read_only(matrix))
-        every, out = np.arange(matrix.shape[0]), np.empty((matrix.shape[0], len(self.intercepts)))
-        out[:] = self.intercepts
-        if explicit_weights is None:
-            space, panels, weights, *_ = self._packed
-            sweep(space.form, space.rows(matrix, every, panels.offsets.dtype), every, panels, Sums(out, weights), 1)
+    def scorer(self, dtype: np.dtype[Any] | None) -> Scoring:
+        """For dense rows of this type or, with None, for sparse rows."""
+        step = max(_FEWEST_SLICE_ROWS, int(_SECONDS_PER_SLICE / self.seconds_per_row))
+        is_held_densely = dtype is not None
+        if self._explicit_weights is not None:
+            score = linear_scorer(self._explicit_weights, np.array(self.intercepts), dtype)
+        elif dtype is None and self.space.dense:
+            score, is_held_densely = made_dense_scorer(self.space, self._packed.swept), True
         else:
-            origin = np.zeros(self.width if dense else 0)
-            for output, explicit in enumerate(explicit_weights):
-                out[:, output] += project(matrix, origin, every, explicit)
-        return out
+            score = kernel_scorer(self.space, self._packed.swept, dtype)
+        step = min(step, 1 + _ELEMENTS_PER_SLICE // self.width) if is_held_densely else step
+        return self._scorers.setdefault(dtype, Scoring(score, step))
+
+
+def _score_in_slices(score: Scorer, matrix: Matrix, out: Doubles, step: int, threads: int) -> float:
+    parts = [slice(start, start + step) for start in range(0, len(out), step)]
+    return max(parallel_map(lambda part: score(matrix[part], out[part]), parts, threads))

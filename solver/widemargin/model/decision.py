@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.kernels.matrix import Doubles, Indexes
-from widemargin.model.voting import couple, tally_votes
+from widemargin.model.voting import couple, least_margins, mark_positive, sigmoids, tally_votes
+
+_LEAST_POSITIVE = math.ulp(0.0)
 
 
 def plain_labels(labels: NDArray[Any]) -> tuple[Any, ...]:
@@ -74,14 +76,18 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
 
     @cached_property
     def _sigmoids(self) -> tuple[Doubles, Doubles]:
-        return np.array(self.slopes), np.array(self.offsets)
+        """With two classes, a positive output favours the second, but a share is the first's, or one for each."""
+        signs = [1.0] if len(self.classes) > 2 else [-1.0] if self.probability == "coupled" else [-1.0, 1.0]
+        return np.multiply(self.slopes, signs), np.multiply(self.offsets, signs)
 
     def winners(self, outputs: Doubles) -> Indexes:
         """Each row's position in `classes`. A tied vote goes to the first class, unless ties are broken by score."""
         if self.label_by == "probability":
             outputs = self.probabilities(outputs)
         elif len(self.classes) == 2:
-            return (outputs[:, 0] > 0 if self.task == "novelty" else outputs[:, 0] >= 0).astype(np.int64)
+            marks = np.empty(len(outputs), np.int64)
+            mark_positive(outputs, _LEAST_POSITIVE if self.task == "novelty" else 0.0, marks)
+            return marks
         elif not self.per_class:
             outputs = tally_votes(outputs, len(self.classes), self.break_ties)
         positions: Indexes = outputs.argmax(axis=1)
@@ -90,7 +96,9 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
     def scores(self, outputs: Doubles) -> Doubles:
         """scikit-learn's `decision_function`; for regression, the prediction."""
         if self.task == "regression":
-            return (outputs[:, 0] if self.target_count == 1 else outputs) * self.target_scale + self.target_shift
+            values = outputs[:, 0] if self.target_count == 1 else outputs
+            is_scaled = self.target_scale != 1 or self.target_shift != 0
+            return values * self.target_scale + self.target_shift if is_scaled else values
         if len(self.classes) == 2:
             return outputs[:, 0]
         return outputs if self.pair_scores or self.per_class else tally_votes(outputs, len(self.classes), True)
@@ -100,11 +108,7 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
             odds: Doubles = np.exp(outputs - outputs.max(axis=1, keepdims=True))
             odds /= odds.sum(axis=1, keepdims=True)
             return odds
-        slopes, offsets = self._sigmoids
-        logits = outputs * slopes + offsets
-        if len(self.classes) == 2:
-            logits = -logits if self.probability == "coupled" else logits * [-1.0, 1.0]
-        shares: Doubles = 1 / (1 + np.exp(-logits.clip(-700, 700)))
+        shares = sigmoids(outputs, *self._sigmoids)
         return couple(shares, len(self.classes)) if self.probability == "coupled" else shares
 
     def margins(self, outputs: Doubles, positions: Indexes) -> Doubles:
@@ -116,17 +120,5 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
             own = np.arange(len(self.classes)) == positions[:, None]
             lead: Doubles = outputs[own] - np.where(own, -np.inf, outputs).max(axis=1)
             return lead / 2
-        if len(self.classes) == 2:
-            return np.where(positions == 1, outputs[:, 0], -outputs[:, 0])
-        pairs, signs = self._pairs_of_class
-        return (np.take_along_axis(outputs, pairs[positions], axis=1) * signs[positions]).min(axis=1)  # type: ignore[no-any-return]
-
-    @cached_property
-    def _pairs_of_class(self) -> tuple[Indexes, Doubles]:
-        """For each class, its pairs' outputs, and +1 where it is the pair's first class."""
         count = len(self.classes)
-        first, second = np.triu_indices(count, 1)
-        pairs, signs = np.zeros((count, count), np.int64), np.zeros((count, count))
-        pairs[first, second] = pairs[second, first] = np.arange(len(first))
-        signs[first, second], signs[second, first] = 1, -1
-        return pairs[signs != 0].reshape(count, -1), signs[signs != 0].reshape(count, -1)
+        return least_margins(outputs, np.asarray(positions, np.int64), count, -1.0 if count == 2 else 1.0)

@@ -1,7 +1,7 @@
 """From raw rows to the features that the kernel sees."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, issparse
 
 from widemargin.errors import InputError
+from widemargin.kernels.binding import bind
 from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense
 from widemargin.model.cells import UNSEEN
 from widemargin.model.encoding import CATEGORY_COUNT, fill_and_scale, one_hot
 from widemargin.model.raw import RawReader
 from widemargin.model.schema import Column, Schema
+from widemargin.model.sparse import sparse_matrix
 from widemargin.model.spelling import missing_numbers
 
 _LONGEST_EXAMPLE = 1000
@@ -50,6 +52,9 @@ class Inputs:
     high: Doubles | None = None
     scaled: Doubles | None = None
     """For wide, sparse data: the only columns that `shift` and `scale` have entries for, in rising order."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def plain(
@@ -90,6 +95,11 @@ class Inputs:
     def feature_count(self) -> int:
         return self.schema.width + sum(len(column.categories[1:]) for column in self.schema.columns)
 
+    @property
+    def keeps_shape(self) -> bool:
+        """Whether `fill_and_scale` alone turns a numeric array into features."""
+        return self.scaled is None and not self._reader.categorical
+
     def features(self, rows: Any, tally: Tally | None = None) -> Matrix:
         """An array, a sparse matrix, a data frame, or a list of rows or dicts.
 
@@ -103,7 +113,7 @@ class Inputs:
             if hasattr(rows, "columns"):
                 return self.from_raw(self._reader.frame(rows), tally)
             if issparse(rows) and rows.ndim == 2:
-                return self._from_sparse(as_matrix(rows), tally, False)
+                return self._from_sparse(sparse_matrix(rows), tally, False)
             rows = np.asarray(rows)
         if rows.ndim != 2 or rows.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got shape {list(rows.shape)}")
@@ -125,12 +135,15 @@ class Inputs:
     def from_columns(self, columns: Mapping[str, Any], tally: Tally | None = None) -> Matrix:
         """An array or list of shape [rows] or [rows, 1] for each name, by the rules of `from_rows`. Bytes are UTF-8."""
         arrays = list(columns.values())
-        chosen = [arrays[found] for found in self.schema.locate(list(columns))]
+        chosen = [arrays[found] for found in self._reader.locate(tuple(columns))]
         return self.from_raw(self._reader.columns(chosen, typed=True), tally)
 
     def from_raw(self, raw: Matrix, tally: Tally | None = None) -> Matrix:
         """A float64 `Matrix` with each category as its position, and NaN where missing. A dense one is overwritten."""
-        return (self._from_dense if is_dense(raw) else self._from_sparse)(raw, tally, True)
+        if not is_dense(raw):
+            return self._from_sparse(raw, tally, True)
+        is_ready = raw.dtype == np.float64 and raw.flags.carray
+        return self._from_dense(raw if is_ready else np.array(raw, np.float64, order="C"), tally, True)
 
     def example_row(self) -> list[float] | dict[str, Any]:
         """A typical row, as `from_rows` takes it: by name for a table, and by index for wide data."""
@@ -164,12 +177,18 @@ class Inputs:
             plan[:, position] = 0, 1, UNSEEN, 0, 0, len(self.schema.columns[position].categories)
         return plan
 
+    @cached_property
+    def fill_and_scale(self) -> Callable[[Doubles, bool], tuple[int, int, int, int]]:
+        """`encoding.fill_and_scale`, bound to this plan."""
+        return bind(fill_and_scale, (self._plan, self._markers), np.empty((0, 0)), False)
+
     def _from_dense(self, raw: Doubles, tally: Tally | None, nan_is_missing: bool) -> Matrix:
+        """`raw` must be writable, C-ordered and float64."""
         if raw.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got {raw.shape[1]}")
         if self.scaled is not None:
             return self._from_sparse(csr_array(raw), tally, nan_is_missing)
-        unusable, filled, unseen, out_of_range = fill_and_scale(raw, self._plan, self._markers, nan_is_missing)
+        unusable, filled, unseen, out_of_range = self.fill_and_scale(raw, nan_is_missing)
         if unusable >= 0:
             row, position = divmod(unusable, raw.shape[1])
             raise self._refusal(row, position, raw[row, position], nan_is_missing)
@@ -194,7 +213,7 @@ class Inputs:
         self._require_finite(raw, raw.data, nan_is_missing)
         if self.scaled is None and (self.shift is not None or len(self._markers)):
             known = raw[:, : schema.width] if width > schema.width else raw
-            dense = self._from_dense(known.toarray().astype(np.float64, copy=False), tally, False)
+            dense = self._from_dense(np.ascontiguousarray(known.toarray(), np.float64), tally, False)
             return dense if known is raw else as_matrix(hstack([csr_array(dense), raw[:, schema.width :]], "csr"))
         if tally is not None and self.low is not None and self.high is not None:
             outside = (raw.data < self.low.take(raw.indices, mode="clip")) | (raw.indices >= schema.width)
@@ -218,7 +237,7 @@ class Inputs:
         return np.arange(self.schema.width) if self.scaled is None else self.scaled.astype(np.int64)
 
     def _require_finite(self, raw: Matrix, values: Doubles, nan_is_missing: bool = False) -> None:
-        if not (finite := np.isfinite(values)).all():
+        if np.count_nonzero(finite := np.isfinite(values)) < len(values):
             entry = finite.argmin()
             row = raw.indptr.searchsorted(entry, "right") - 1
             raise self._refusal(row, raw.indices[entry], raw.data[entry], nan_is_missing)

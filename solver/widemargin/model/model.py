@@ -1,9 +1,11 @@
 """The one trained model, and the one prediction path behind the estimators, the command line and the server."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,7 @@ from widemargin.model import file
 from widemargin.model.decision import Decision
 from widemargin.model.inputs import Inputs
 from widemargin.model.record import Record
+from widemargin.model.shortcut import Shortcut, shortcut
 
 _OUTPUTS_PER_SLICE = 1 << 18
 _LARGEST_ANSWER = 1e300
@@ -29,7 +32,10 @@ class Wanted(NamedTuple):
     margins: bool = False
 
 
-class Answer(NamedTuple):
+_PREDICTIONS, _SCORES, _PROBABILITIES = Wanted(), Wanted(scores=True), Wanted(probabilities=True)
+
+
+class Answer(msgspec.Struct, gc=False):
     predictions: NDArray[Any]
     positions: Indexes | None
     """Each prediction's position in `classes`; None for regression."""
@@ -48,6 +54,9 @@ class Model:
     decision: Decision
     record: Record
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def __repr__(self) -> str:
         vectors = self.record.support_vectors
         return f"<Model {self.record.kind}, {self.expansion.kernel.name} kernel, {vectors} support vectors>"
@@ -58,45 +67,64 @@ class Model:
 
     def predict(self, rows: Any, n_jobs: int | None = None) -> NDArray[Any]:
         """A label or a number for each row of an array, a sparse matrix or a data frame."""
-        return self.answer(self.inputs.features(rows), Wanted(), thread_count(n_jobs)).predictions
+        return self._answer_rows(rows, _PREDICTIONS, n_jobs).predictions
 
     def decision_function(self, rows: Any, n_jobs: int | None = None) -> Doubles:
         """One score for each row or, with more than two classes, for each row and class."""
-        scores = self.answer(self.inputs.features(rows), Wanted(scores=True), thread_count(n_jobs)).scores
+        scores = self._answer_rows(rows, _SCORES, n_jobs).scores
         assert scores is not None
         return scores
 
     def predict_proba(self, rows: Any, n_jobs: int | None = None) -> Doubles:
         """A probability for each row and each of `classes`."""
-        shares = self.answer(self.inputs.features(rows), Wanted(probabilities=True), thread_count(n_jobs)).probabilities
+        shares = self._answer_rows(rows, _PROBABILITIES, n_jobs).probabilities
         assert shares is not None
         return shares
 
     def outputs(self, features: Matrix, threads: int = 1, first_row: int = 0) -> Doubles:
         """The expansion's raw outputs, which must stay finite as they are scaled and summed."""
-        outputs = self.expansion.scores(features, threads)
-        usable = np.abs(outputs) < _LARGEST_ANSWER / max(1.0, abs(self.decision.target_scale))
-        if np.count_nonzero(usable) < outputs.size:
-            row = first_row + int(usable.all(axis=1).argmin())
+        outputs, peak = self.expansion.scores_and_peak(features, threads)
+        if peak >= self._largest_output:
+            row = first_row + int((np.abs(outputs) < self._largest_output).all(axis=1).argmin())
             raise InputError(f"row {row}: its values are so large that its score overflows")
         return outputs
 
     def answer(self, features: Matrix, wanted: Wanted, threads: int = 1) -> Answer:
         """Everything that is wanted, from one pass over the support vectors. `features` come from `inputs`."""
-        if wanted.probabilities and not self.decision.probability:
-            raise InputError("this model has no probabilities; train it with probability=True or --probability")
-        row_count, step = features.shape[0], 48 + _OUTPUTS_PER_SLICE // len(self.expansion.intercepts)
-        if row_count <= step:
+        if features.shape[0] <= self._slice_rows:
             return self._decide(self.outputs(features, threads), wanted)
+        return self._answer_in_slices(features, wanted, threads)
 
-        def answer_slice(start: int) -> Answer:
-            return self._decide(self.outputs(features[start : start + step], threads, start), wanted)
+    def _answer_rows(self, rows: Any, wanted: Wanted, n_jobs: int | None) -> Answer:
+        if (outputs := self._shortcut(rows)) is not None:
+            return self._decide(outputs, wanted)
+        return self.answer(self.inputs.features(rows), wanted, thread_count(n_jobs))
 
-        slices = parallel_map(answer_slice, range(0, row_count, step), threads)
-        return Answer._make(None if parts[0] is None else np.concatenate(parts) for parts in zip(*slices, strict=True))
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return shortcut(self.inputs, self.expansion, self._largest_output)
+
+    @cached_property
+    def _largest_output(self) -> float:
+        return _LARGEST_ANSWER / max(1.0, abs(self.decision.target_scale))
+
+    @cached_property
+    def _slice_rows(self) -> int:
+        return 48 + _OUTPUTS_PER_SLICE // len(self.expansion.intercepts)
+
+    def _answer_in_slices(self, features: Matrix, wanted: Wanted, threads: int) -> Answer:
+        def answer_slice(start: int) -> tuple[Any, ...]:
+            outputs = self.outputs(features[start : start + self._slice_rows], threads, start)
+            return msgspec.structs.astuple(self._decide(outputs, wanted))
+
+        slices = parallel_map(answer_slice, range(0, features.shape[0], self._slice_rows), threads)
+        joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in zip(*slices, strict=True)]
+        return Answer(*joined)
 
     def _decide(self, outputs: Doubles, wanted: Wanted) -> Answer:
         decision = self.decision
+        if wanted.probabilities and not decision.probability:
+            raise InputError("this model has no probabilities; train it with probability=True or --probability")
         if decision.task == "regression":
             values = decision.scores(outputs)
             return Answer(values, None, values if wanted.scores else None, None, None)

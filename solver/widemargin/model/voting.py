@@ -3,10 +3,19 @@
 Pairs come in the order (0, 1), (0, 2), …, (1, 2), …, and a positive score favours the first class.
 """
 
+import math
+
 import numpy as np
 
-from widemargin.kernels.compiler import compiled
-from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.compiler import compiled, compiled_briefly
+from widemargin.kernels.matrix import Doubles, Indexes
+
+
+@compiled_briefly
+def mark_positive(scores: Doubles, least: float, marks: Indexes) -> None:
+    """1 for each row whose only score is at least `least`, and otherwise 0."""
+    for row in range(len(marks)):
+        marks[row] = scores[row, 0] >= least
 
 
 @compiled
@@ -29,6 +38,32 @@ def tally_votes(scores: Doubles, class_count: int, with_confidence: bool) -> Dou
                     later_sums[k] -= pairs[k]
                 tally[first], sums[first] = tally[first] + sums[first] / (3 * (abs(sums[first]) + 1)), 0
     return votes
+
+
+@compiled
+def least_margins(scores: Doubles, positions: Indexes, class_count: int, sign: float) -> Doubles:
+    """For each row, the least of sign × score in favour of the class at its position, among that class's pairs."""
+    margins = np.empty(len(scores))
+    for row in range(len(scores)):
+        own, least = positions[row] % class_count, math.inf
+        for rival in range(class_count):
+            first, second = min(own, rival), max(own, rival)
+            if first != second:
+                score = sign * scores[row, first * (2 * class_count - first - 1) // 2 + second - first - 1]
+                least = min(least, score if own == first else -score)
+        margins[row] = least
+    return margins
+
+
+@compiled
+def sigmoids(scores: Doubles, slopes: Doubles, offsets: Doubles) -> Doubles:
+    """1 / (1 + exp(−slope f − offset)) for each slope. A lone score f serves them all."""
+    shares = np.empty((len(scores), len(slopes)))
+    for row in range(len(scores)):
+        for k in range(len(slopes)):
+            logit = scores[row, min(k, scores.shape[1] - 1)] * slopes[k] + offsets[k]
+            shares[row, k] = 1 / (1 + math.exp(-min(max(logit, -700.0), 700.0)))
+    return shares
 
 
 @compiled

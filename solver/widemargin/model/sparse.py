@@ -1,0 +1,45 @@
+"""Small sparse matrices without SciPy's constructor and checks, which cost many times more than predicting a row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from widemargin.kernels.compiler import compiled_briefly
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix
+
+_MOST_COPIED_VALUES = 1 << 14
+_BLANK = vars(csr_array((1, 1)))
+
+
+def sparse_matrix(rows: Any) -> Matrix:
+    """`as_matrix`, for a two-dimensional sparse matrix in any format."""
+    if rows.format == "csr" and rows.data.size <= _MOST_COPIED_VALUES and rows.data.dtype.kind in "fiub":
+        return from_parts(rows.data, rows.indices, rows.indptr, rows.shape)
+    return as_matrix(rows)
+
+
+def from_parts(values: ArrayLike, columns: ArrayLike, starts: ArrayLike, shape: tuple[int, int]) -> Matrix:
+    """`as_matrix` of a copy of these CSR arrays."""
+    data, indices, indptr = np.array(values, np.float64), np.array(columns, np.int64), np.array(starts, np.int64)
+    matrix = csr_array.__new__(csr_array)  # As unpickling does.
+    vars(matrix).update(_BLANK, data=data, indices=indices, indptr=indptr, _shape=shape)
+    is_flat = data.ndim == indices.ndim == indptr.ndim == 1
+    return matrix if is_flat and _is_canonical(data, indices, indptr, *shape) else as_matrix(matrix)
+
+
+@compiled_briefly
+def _is_canonical(values: Doubles, columns: Indexes, starts: Indexes, row_count: int, width: int) -> bool:
+    """Whether the arrays fit the shape, with rising columns in each row and no stored zero."""
+    if len(starts) != row_count + 1 or starts[0] != 0 or not starts[-1] == len(columns) == len(values):
+        return False
+    for row in range(row_count):
+        if not starts[row] <= starts[row + 1] <= len(values):
+            return False
+        previous = -1
+        for entry in range(starts[row], starts[row + 1]):
+            if not previous < columns[entry] < width or values[entry] == 0:
+                return False
+            previous = columns[entry]
+    return True
