@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg.blas import dtrsv
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
 from widemargin.kernels.matrix import Doubles
@@ -62,7 +63,7 @@ def summed(term: Callable[[Any], Doubles], items: list[Any], total: Doubles, thr
 
 def weighted_square(rows_of: Callable[[Any], Doubles], weight: Doubles, width: int, threads: int) -> Doubles:
     """Σ weight · row rowᵀ. `rows_of` gives the numbered rows in new memory; those of zero weight are not asked for."""
-    used = np.flatnonzero(weight)
+    used = np.flatnonzero(weight != 0)
 
     def term(span: slice) -> Doubles:
         rows = rows_of(used[span])
@@ -89,8 +90,10 @@ class Cholesky:
         self._upper = np.asfortranarray(matrix.T)
 
     def solve(self, right: Doubles) -> Doubles:
-        solution: Doubles = cho_solve((self._upper, False), right, check_finite=False)
-        return solution
+        if right.size > len(right):
+            return cho_solve((self._upper, False), right, check_finite=False)  # type: ignore[no-any-return]
+        # LAPACK repacks the whole factor, which for one column takes ten times as long as solving does.
+        return np.reshape(dtrsv(self._upper, dtrsv(self._upper, right.ravel(), trans=1)), right.shape)
 
 
 def _factor_columns(matrix: Doubles, block: slice, threads: int) -> None:

@@ -37,7 +37,9 @@ def conjugate_gradients(
         direction = improved + _ratio(size, last_size) * direction
 
 
-def _ratio(above: Any, below: Any) -> Doubles:
+def _ratio(above: Any, below: Any) -> Any:
     """Both are positive until the system is solved to rounding, and from then on nothing should move."""
+    if isinstance(above, float):  # NumPy's own work on single numbers would outweigh a small system's.
+        return np.float64(above / below if above > 0 and below > 0 else 0)
     valid = (above > 0) & (below > 0)
     return np.where(valid, above / np.where(valid, below, 1), 0)

@@ -1,9 +1,10 @@
 """Dual coordinate descent for linear SVMs: maximise the dual in one row's multiplier at a time."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.kernels.compiler import compiled_sums, helper
 from widemargin.kernels.matrix import Doubles, Indexes
@@ -16,8 +17,13 @@ from widemargin.optimize.relatives.prefetch import LOOKAHEAD, prefetch
 
 _PASSES_PER_ROUND = 6
 _FEWEST_VISITS = 2000
+_VISIT_OVERHEAD = 2  # In scores.
+_MOST_MOMENTUM = 0.7
+_REACH = 0.5  # How far scores are expected to move yet, as a share of the largest violation.
 _ROUNDING = 1e-14
 _VALUES_BETWEEN_INTERRUPTS = 200_000_000
+
+Contenders: TypeAlias = NDArray[np.uint32]
 
 
 class _Descent(NamedTuple):
@@ -26,8 +32,10 @@ class _Descent(NamedTuple):
     beta: Doubles
     norms: Doubles
     scores: Doubles
-    """As they were when the round began."""
+    """As they were when last computed."""
     seed: Indexes
+    moves: Doubles
+    """Each multiplier's last change."""
 
 
 def descend(
@@ -35,28 +43,32 @@ def descend(
 ) -> Outcome:
     """Fill in `multipliers`. It stalls if, at its latest pace, it would need more than `patience` further rounds."""
     (size, outputs), scores = multipliers.shape, np.zeros_like(multipliers)
-    descent = _Descent(np.zeros((outputs, design.width)), multipliers, design.norms, scores, np.zeros(1, np.int64))
+    weights, seed = np.zeros((outputs, design.width)), np.zeros(1, np.int64)
+    descent = _Descent(weights, multipliers, design.norms, scores, seed, np.zeros(size))
     point, affordable = descent.weights.T, _VALUES_BETWEEN_INTERRUPTS * size // (design.value_count * outputs)
     visits = max(size, _FEWEST_VISITS, min(_PASSES_PER_ROUND * size, affordable))
     # The gap is about the square of the violations with a smooth loss, and in proportion to them with corners.
     power = 0.5 if loss.softness.any() else 1.0
-    gaps: list[float] = []
+    gaps = [1.0]
+    lowest_objective, momentum, window = math.inf, 0.0, 1 + patience // 30
     violation, goal = math.inf, np.abs(loss.target).mean() * limits.tolerance**power
     for steps in range(1, limits.max_steps + 1):
         raise_if_cancelled()
         if isinstance(loss, Hinge):
-            violation = _visit_rows(design.rows, loss, descent, visits, violation, goal)
+            violation = _visit_rows(design.rows, loss, descent, visits, violation, goal, momentum)
         else:
-            violation = _visit_rows_by_class(design.rows, loss, descent, visits, goal)
+            violation = _visit_rows_by_class(design.rows, loss, descent, visits, violation, goal)
         scores[:] = design.scores(point)
         objective, gap = objective_and_gap(loss, point, scores, multipliers, point)
         if gap <= limits.tolerance:
             return Outcome(point, objective, gap, steps, "converged")
-        recent = gaps[-1 - patience // 20 :]
-        pace = min(1.0, gap / recent[0]) ** (1 / len(recent)) if recent else 0.0
-        if gap * pace**patience > limits.tolerance and steps < limits.max_steps:
+        # The objective jumps from round to round, so progress is measured from its lowest value.
+        lowest_objective, recent = min(lowest_objective, objective), gaps[-window:]
+        gaps.append(max(limits.tolerance, 1 - (1 - gap) * objective / lowest_objective))
+        pace = min(1.0, gaps[-1] / recent[0]) ** (1 / len(recent))
+        if gap * pace**patience > limits.tolerance and window <= steps < limits.max_steps:
             return Outcome(point, objective, gap, steps, "stalled")
-        gaps.append(gap)
+        momentum = _MOST_MOMENTUM * pace**0.25  # It helps a slow descent and hinders a fast one.
         goal = 0.7 * violation * (limits.tolerance / gap) ** power
     return Outcome(point, objective, gap, steps, "max_iter")
 
@@ -93,32 +105,38 @@ def _is_settled(loss: Hinge, row: int, pull: float, softness: float, beta: float
 
 
 @compiled_sums
-def _visit_rows(rows: Rows, loss: Hinge, descent: _Descent, visits: int, violation: float, goal: float) -> float:
+def _visit_rows(
+    rows: Rows, loss: Hinge, descent: _Descent, visits: int, violation: float, goal: float, momentum: float
+) -> float:
     """One round: passes until the largest violation is down to `goal`, or `visits` are spent. Return that violation.
 
-    A row is dropped for the rest of the round once the last pass's violation could not unsettle it.
+    A row is dropped for the rest of the round once its score is too far from a corner to reach it. A multiplier
+    that moves is carried on by `momentum` times its last move, as in the heavy-ball method.
     """
     weights, beta, norms, seed = descent.weights[0], descent.beta.reshape(-1), descent.norms, descent.seed
-    active, count = np.arange(len(beta)), 0
+    active, count, moves = np.arange(len(beta)), 0, descent.moves
     for row in range(len(beta)):
         pull = loss.target[row] - descent.scores[row, 0] + norms[row] * beta[row]
         active[count] = row
-        count += not _is_settled(loss, row, pull, norms[row] + loss.softness[row], beta[row], violation)
+        count += not _is_settled(loss, row, pull, norms[row] + loss.softness[row], beta[row], _REACH * violation)
     while visits > 0 and count:
         shuffle(active[:count], seed)
-        visits, reach, violation, kept = visits - count, violation, 0.0, 0
+        visits, reach, violation, kept = visits - count, _REACH * violation, 0.0, 0
+        momentum *= visits > count  # The last passes calm the weights, whose objective is about to be measured.
         for place in range(count):
             row, later = active[place], active[min(place + 2 * LOOKAHEAD, count - 1)]
             prefetch_row(rows, active[min(place + LOOKAHEAD, count - 1)], later)
-            for values in (loss.target, loss.lower, loss.upper, loss.softness, norms, beta):
+            for values in (loss.target, loss.lower, loss.upper, loss.softness, norms, beta, moves):
                 prefetch(values, later)
             softness = norms[row] + loss.softness[row]
             pull = loss.target[row] - row_dot(rows, row, weights) + norms[row] * beta[row]
             best = best_multiplier(loss, row, pull, softness)
             if best != beta[row]:
+                violation = max(violation, abs(best - beta[row]) * softness)
+                best = best_multiplier(loss, row, pull + momentum * moves[row] * softness, softness)
                 add_row(rows, row, best - beta[row], weights)
-                violation, beta[row] = max(violation, abs(best - beta[row]) * softness), best
-            elif _is_settled(loss, row, pull, softness, best, reach):
+            moves[row], beta[row] = best - beta[row], best
+            if not moves[row] and _is_settled(loss, row, pull, softness, best, reach):
                 continue
             active[kept], kept = row, kept + 1
         count = kept
@@ -127,28 +145,56 @@ def _visit_rows(rows: Rows, loss: Hinge, descent: _Descent, visits: int, violati
     return violation
 
 
+@helper
+def _keep_contenders(loss: MulticlassHinge, descent: _Descent, row: int, reach: float, classes: Contenders) -> int:
+    """Keep the row's own class and those that a move of the scores by `reach` could free. Count 0 if it is settled."""
+    beta, scores, level, count, near = descent.beta, descent.scores, -math.inf, 0, 0
+    for output in classes:
+        if beta[row, output] < loss.upper[row, output]:
+            level = max(level, loss.target[row, output] - scores[row, output])
+    for output in classes:
+        is_near = loss.target[row, output] - scores[row, output] <= level + reach
+        classes[count] = output
+        count, near = count + (is_near | (loss.upper[row, output] > 0)), near + is_near
+    return count if near > 1 else 0
+
+
 @compiled_sums
-def _visit_rows_by_class(rows: Rows, loss: MulticlassHinge, descent: _Descent, visits: int, goal: float) -> float:
-    """The same with one multiplier for each class. A row that a visit leaves alone is dropped for the round."""
-    weights, beta, norms, _, seed = descent
-    active, best, violation = np.arange(len(beta)), np.empty(len(weights)), 0.0
-    count = len(active)
+def _visit_rows_by_class(
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, visits: int, violation: float, goal: float
+) -> float:
+    """The same with one multiplier for each class. A visit scores only the classes that still contend for the row."""
+    weights, beta, norms, seed = descent.weights, descent.beta, descent.norms, descent.seed
+    contenders, sizes = np.empty(beta.shape, np.uint32), np.empty(len(beta), np.int64)
+    active, count, best, upper = np.arange(len(beta)), 0, np.empty(len(weights)), np.empty(len(weights))
+    for row in range(len(beta)):
+        for output in range(len(weights)):
+            contenders[row, output] = output
+        sizes[row], active[count] = _keep_contenders(loss, descent, row, _REACH * violation, contenders[row]), row
+        count += sizes[row] > 0
+    visits *= len(weights)
     while visits > 0 and count:
         shuffle(active[:count], seed)
-        visits, violation, kept = visits - count, 0.0, 0
-        for row in active[:count]:
-            for output in range(len(best)):
-                score = row_dot(rows, row, weights[output])
-                best[output] = loss.target[row, output] - score + norms[row] * beta[row, output]
+        reach, violation, kept = _REACH * violation, 0.0, 0
+        for place in range(count):
+            row = active[place]
+            prefetch_row(rows, active[min(place + LOOKAHEAD, count - 1)], active[min(place + 2 * LOOKAHEAD, count - 1)])
+            size = sizes[row]
+            for slot in range(size):
+                output = contenders[row, slot]
+                score = descent.scores[row, output] = row_dot(rows, row, weights[output])
+                best[slot] = loss.target[row, output] - score + norms[row] * beta[row, output]
+                upper[slot] = loss.upper[row, output]
             # An empty row moves no weight, so its best multipliers are those of any short enough row.
-            to_best_multipliers(best, loss.upper[row], norms[row] or 0.25 / loss.upper[row].sum())
-            largest = 0.0
-            for output in range(len(best)):
-                change = best[output] - beta[row, output]
+            to_best_multipliers(best[:size], upper[:size], norms[row] or 0.25 / upper[:size].sum())
+            for slot in range(size):
+                output = contenders[row, slot]
+                change = best[slot] - beta[row, output]
                 if abs(change) * norms[row] > _ROUNDING or not norms[row]:
                     add_row(rows, row, change, weights[output])
-                    beta[row, output], largest = best[output], max(largest, abs(change) * norms[row])
-            active[kept], kept, violation = row, kept + (largest > 0), max(violation, largest)
+                    beta[row, output], violation = best[slot], max(violation, abs(change) * norms[row])
+            sizes[row] = _keep_contenders(loss, descent, row, reach, contenders[row, :size])
+            active[kept], kept, visits = row, kept + (sizes[row] > 0), visits - size - _VISIT_OVERHEAD
         count = kept
         if violation <= goal:
             break

@@ -4,18 +4,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from widemargin.errors import InputError
 from widemargin.kernels.compiler import compiled_sums
-from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense, read_only, to_dense
-from widemargin.kernels.threads import parallel_map
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense, read_only
+from widemargin.kernels.threads import parallel_map, raise_if_cancelled
 from widemargin.optimize.relatives.blocks import spans, summed, weighted_square
-from widemargin.optimize.relatives.design_rows import DenseDesign, Rows, SparseDesign, add_row, add_squares, row_dot
+from widemargin.optimize.relatives.design_rows import (
+    DenseDesign,
+    Rows,
+    SparseDesign,
+    add_outer,
+    add_row,
+    add_squares,
+    row_dot,
+)
 from widemargin.optimize.relatives.losses import Curvature
 
 _SHORTEST_SPAN, _LONGEST_SPAN, _SPANS = 1 << 17, 1 << 21, 32  # The lengths are in values.
 _LARGEST_SQUARED_NORM = 1e150
+_SPARSE_PRODUCT = 30  # One product of two non-zeros costs as much as this many of BLAS's.
 
 
 @compiled_sums
@@ -31,6 +40,35 @@ def _combine(rows: Rows, first: int, factors: Doubles, vector: Doubles, out: Dou
         if factors[place]:
             score = row_dot(rows, first + place, vector) if len(vector) else 1.0
             add_row(rows, first + place, factors[place] * score, out)
+
+
+@compiled_sums
+def _curve_classes(rows: Rows, first: int, scale: Doubles, shares: Doubles, weights: Doubles, out: Doubles) -> None:
+    """`Design.curve`, outputs × features, reading a row only for the classes that have a share in it."""
+    classes, scores = np.empty(len(weights), np.int64), np.empty(len(weights))
+    for place in range(len(scale)):
+        if scale[place]:
+            count, mean = 0, 0.0
+            for output in range(len(weights)):
+                if shares[place, output]:
+                    classes[count], scores[count] = output, row_dot(rows, first + place, weights[output])
+                    count, mean = count + 1, mean + shares[place, output] * scores[count]
+            for slot in range(count):
+                factor = scale[place] * shares[place, classes[slot]] * (scores[slot] - mean)
+                add_row(rows, first + place, factor, out[classes[slot]])
+
+
+@compiled_sums
+def _copy_rows(rows: Rows, index: Indexes, out: Doubles) -> None:
+    for place in range(len(index)):
+        add_row(rows, index[place], 1.0, out[place])
+
+
+@compiled_sums
+def _add_outers(rows: SparseDesign, first: int, factors: Doubles, out: Doubles) -> None:
+    for place in range(len(factors)):
+        if factors[place]:
+            add_outer(rows, first + place, factors[place], out)
 
 
 @compiled_sums
@@ -78,6 +116,21 @@ class Design:
         """Each span's rows, for products with several outputs, where BLAS and SciPy are fastest."""
         return {span.start: self.matrix[span] for span in self._spans}
 
+    @cached_property
+    def columns(self) -> Matrix:
+        """The transpose, whose last row is the constant."""
+        constant = np.full((1, self.size), self.constant)
+        if is_dense(self.matrix):
+            return np.concatenate([self.matrix.T, constant], out=np.empty((self.width, self.size)))
+        return vstack([self.matrix.T.tocsr(), csr_array(constant)], format="csr")
+
+    @cached_property
+    def products_per_row(self) -> float:
+        """What a row adds to the cost of `square`, in BLAS's arithmetic."""
+        if is_dense(self.matrix):
+            return self.width**2
+        return min(self.width**2, _SPARSE_PRODUCT * float(np.square(np.diff(self.matrix.indptr) + 1.0).mean()))
+
     def scores(self, point: Doubles) -> Doubles:
         out = np.zeros((self.size, point.shape[1]))
 
@@ -101,16 +154,24 @@ class Design:
         """combine(curvature.times(scores(point))), in one pass."""
         if point.shape[1] == 1:
             return self._combine_one(curvature.scale, point.ravel())
+        if curvature.has_few_shares:
+            return self._curve_few_classes(curvature.scale, curvature.shares, np.ascontiguousarray(point.T))
         return self._sum(
             lambda span: self._block_sum(span, curvature.times(self._block_scores(span, point), span)), point.shape[1]
         )
 
     def square(self, weight: Doubles) -> Doubles:
         """Σ weight · row rowᵀ."""
+        if isinstance(self.rows, SparseDesign) and self.products_per_row < self.width**2:
+            lower, weight = np.zeros((self.width, self.width)), np.ascontiguousarray(weight)
+            for span in self._spans:
+                raise_if_cancelled()
+                _add_outers(self.rows, span.start, weight[span], lower)
+            return lower + np.tril(lower, -1).T
 
         def rows_of(rows: Indexes) -> Doubles:
-            out = np.empty((len(rows), self.width))
-            out[:, :-1], out[:, -1] = to_dense(self.matrix[rows]), self.constant
+            out = np.zeros((len(rows), self.width))
+            _copy_rows(self.rows, rows, out)
             return out
 
         return weighted_square(rows_of, weight, self.width, self.threads)
@@ -137,6 +198,14 @@ class Design:
             return out[:, None]
 
         return self._sum(term, 1)
+
+    def _curve_few_classes(self, scale: Doubles, shares: Any, weights: Doubles) -> Doubles:
+        def term(span: slice) -> Doubles:
+            out = np.zeros_like(weights)
+            _curve_classes(self.rows, span.start, scale[span], shares[span], weights, out)
+            return out.T
+
+        return self._sum(term, len(weights))
 
     def _squares(self, factors: Doubles, norms: Doubles) -> Doubles:
         def term(span: slice) -> Doubles:

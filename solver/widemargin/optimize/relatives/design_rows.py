@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.kernels.compiler import by_first_argument
+from widemargin.kernels.compiler import by_first_argument, helper
 from widemargin.kernels.matrix import Doubles, Floats
 from widemargin.optimize.relatives.prefetch import prefetch
 
@@ -73,6 +73,16 @@ def _sparse_squares(rows: SparseDesign, row: int, factor: float, vector: Doubles
         vector[rows.columns[entry]] += factor * square
         total += square
     return total
+
+
+@helper
+def add_outer(rows: SparseDesign, row: int, factor: float, matrix: Doubles) -> None:
+    """Add factor · row rowᵀ to the lower triangle."""
+    for entry in range(rows.starts[row], rows.starts[row + 1]):
+        column, value = rows.columns[entry], factor * rows.values[entry]
+        for other in range(rows.starts[row], entry + np.uint64(1)):
+            matrix[column, rows.columns[other]] += value * rows.values[other]
+    add_row(rows, row, factor * rows.constant, matrix[-1])
 
 
 def _dense_prefetch(rows: DenseDesign, row: int, later_row: int) -> None:

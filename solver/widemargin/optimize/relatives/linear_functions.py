@@ -24,10 +24,12 @@ _DIAGONAL_SHARE = 0.01  # The whole diagonal would break up the cluster of eigen
 
 def hessian_price(design: Design, active: float, squares: int = 1, outputs: int = 1) -> float:
     """The steps of conjugate gradients that cost as much as `squares` Hessians, over this share of the rows."""
-    width, cells = design.width, active * design.size * design.width
+    width, rows = design.width, active * design.size
     if squares * width**2 > _MOST_HESSIAN_ENTRIES:
         return math.inf
-    hessian = cells * (2 * SECONDS_PER_READ + width * SECONDS_PER_FLOP) + width**3 * SECONDS_PER_FLOP
+    reads = 2 * active * design.value_count + 8 * width**2
+    hessian = reads * SECONDS_PER_READ + (rows * design.products_per_row + width**3) * SECONDS_PER_FLOP
+    hessian += (squares > 1) * _SECONDS_PER_STEP
     per_value = SECONDS_PER_READ * (1 + outputs / 8) * (1 if is_dense(design.matrix) else 2.5)
     return squares * hessian / (_SECONDS_PER_STEP + per_value * (active * design.value_count + 8 * width * outputs))
 

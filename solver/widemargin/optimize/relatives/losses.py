@@ -17,6 +17,8 @@ class Curvature(NamedTuple):
 
     scale: Doubles
     shares: Doubles | None = None
+    has_few_shares: bool = False
+    """Whether most shares are zero."""
 
     @property
     def diagonal(self) -> Doubles:
@@ -161,7 +163,8 @@ class MulticlassHinge(NamedTuple):
     def curvature(self, scores: Doubles) -> Curvature:
         free = self.multipliers(scores) < self.upper
         count = np.maximum(1, free.sum(axis=1))
-        return Curvature((count > 1) * count / self.softness[:, 0], free / count[:, None])
+        curved = (count > 1) * count
+        return Curvature(curved / self.softness[:, 0], free / count[:, None], 4 * curved.sum() < free.size)
 
     def smoothed(self, multipliers: Doubles, width: float) -> "MulticlassHinge":
         extra = width / self.upper.sum(axis=1, keepdims=True)

@@ -7,12 +7,11 @@ the features that have a weight and those that most want one, and over only the 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
-from widemargin.kernels.compiler import compiled_sums
-from widemargin.kernels.matrix import Doubles, Indexes, is_dense, to_dense
+from widemargin.kernels.compiler import compiled_sums, helper
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, is_dense, to_dense
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.optimize.relatives.blocks import Cholesky
+from widemargin.optimize.relatives.blocks import SECONDS_PER_FLOP, SECONDS_PER_READ, Cholesky
 from widemargin.optimize.relatives.coordinates import shuffle
 from widemargin.optimize.relatives.design import Design
 from widemargin.optimize.relatives.design_rows import Rows, add_row, row_dot
@@ -27,6 +26,10 @@ _IDLE_STEPS = 10
 _LARGEST_SOLVED_SUPPORT = 600
 _SOLVE_FLOPS = 10**8
 _DAMPING = 1e-12
+_MOMENTUM = 0.6  # The share of a weight's last move that is added to its next.
+_CONTENDING_PULL = 0.9  # A feature gets a weight when its pull passes 1.
+_SPARSE_PRODUCT = 800  # One product of two non-zeros in SciPy costs as much as this many of BLAS's.
+_SECONDS_PER_PASS = 2e-5  # Python's own share.
 
 
 class _Quadratic(NamedTuple):
@@ -40,15 +43,19 @@ class _Quadratic(NamedTuple):
 
 
 def solve_sparse_weights(design: Design, loss: Hinge, limits: Limits) -> Outcome:
-    """The gap is the duality gap as a share of the objective."""
+    """The gap is the duality gap as a share of the objective or, once that is small, the last step's gain.
+
+    The duality gap falls only as the square root of the objective's excess, so alone it would ask for twice the digits.
+    """
     point, scores, steps = np.zeros((design.width, 1)), np.zeros((design.size, 1)), 0
-    objective, idle = loss.value(scores), 0
+    objective, idle, gain = loss.value(scores), 0, 1.0
     while True:
         raise_if_cancelled()
         multipliers = loss.multipliers(scores)
         pull, weights = design.combine(multipliers)[:, 0], point[:, 0]
         feasible = multipliers / max(1.0, np.abs(pull).max())  # The dual asks that no feature's pull exceeds 1.
         gap = max(0.0, 1 - loss.bound(feasible, np.zeros_like(scores)) / objective)
+        gap = min(gap, max(gap**2, gain))
         if gap <= limits.tolerance or steps >= limits.max_steps:
             return Outcome(point, objective, gap, steps, "converged" if gap <= limits.tolerance else "max_iter")
 
@@ -61,6 +68,7 @@ def solve_sparse_weights(design: Design, loss: Hinge, limits: Limits) -> Outcome
         idle = idle + 1 if trial > objective * (1 - 1e-13) else 0
         if idle >= _IDLE_STEPS:
             return Outcome(point, objective, gap, steps, "stalled")
+        gain = 1 - float(trial) / objective if length == 1 else 1.0
         point, scores, objective = point + length * step, scores + length * change, float(trial)
 
 
@@ -69,22 +77,33 @@ def _proximal_step(design: Design, curvature: Doubles, weights: Doubles, pull: D
     wanting = np.flatnonzero(~used & (violation > 0))
     used[wanting[np.argsort(-violation[wanting], kind="stable")[: max(_FEWEST_NEW_FEATURES, used.sum())]]] = True
     used[-1] = True
-    features, rows = np.flatnonzero(used), np.flatnonzero(curvature)
-    columns = _scaled_columns(design, features, rows, np.sqrt(curvature[rows]))
+    features = np.flatnonzero(used)
+    columns = _scaled_columns(design, features, curvature)
     norms = columns.norms + _DAMPING * (1 + curvature.max() * design.column_squares[features])
     passes = min(_PASSES_PER_ROUND, 1 + _VALUES_BETWEEN_INTERRUPTS // columns.value_count)
     model = _Quadratic(norms, pull[features], weights[features], np.zeros(columns.width))
+    spent, goal = 0, _ACCURACY * violation.max()
     for _ in range(_MOST_ROUNDS):
         raise_if_cancelled()
-        violation_left = _descend(columns.rows, model, passes)
+        violation_left, spent = _descend(columns.rows, model, passes), spent + passes
         # Among correlated features, each coordinate's violation is small long before the weights are right.
-        if 0 < np.count_nonzero(model.weights) <= _LARGEST_SOLVED_SUPPORT:
+        support = int(np.count_nonzero(model.weights))
+        if 0 < support <= _LARGEST_SOLVED_SUPPORT and _solve_price(columns.matrix, support) <= spent:
             _solve_on_support(columns, model)
-        if violation_left <= _ACCURACY * violation.max():
+            spent = 0
+        if violation_left <= goal:
             break
     step = np.zeros(design.width)
     step[features] = model.weights - weights[features]
     return step
+
+
+def _solve_price(columns: Matrix, support: int) -> float:
+    """The passes of coordinate descent that cost as much as forming and factoring the Hessian of so many features."""
+    count, length = columns.shape
+    per_value = 1 if is_dense(columns) else _SPARSE_PRODUCT * (columns.size / max(1, count * length)) ** 2
+    seconds = support**2 * (support + length * per_value) * SECONDS_PER_FLOP
+    return float(seconds / (_SECONDS_PER_PASS + 4 * SECONDS_PER_READ * columns.size))
 
 
 def _solve_on_support(columns: Design, model: _Quadratic) -> None:
@@ -109,14 +128,16 @@ def _solve_on_support(columns: Design, model: _Quadratic) -> None:
     model.image[:] += columns.combine(change)[:, 0]
 
 
-def _scaled_columns(design: Design, features: Indexes, rows: Indexes, scale: Doubles) -> Design:
-    """A design whose rows have the Hessian as their inner products. The last of `features` is the constant."""
-    part, constant = design.matrix[rows][:, features[:-1]], np.full((len(rows), 1), design.constant)
-    if is_dense(part):
-        columns = (np.hstack([part, constant]) * scale[:, None]).T
+def _scaled_columns(design: Design, features: Indexes, curvature: Doubles) -> Design:
+    """A design whose rows have the Hessian as their inner products."""
+    columns = design.columns[features]
+    if is_dense(columns):
+        columns = columns.compress(curvature > 0, axis=1) * np.sqrt(curvature[curvature > 0])
     else:
-        columns = csr_array((hstack([part, csr_array(constant)], format="csr") * scale[:, None]).T)
-    if len(rows) > 4 * len(features) and columns.size > 4 * len(features) ** 2:
+        columns.data *= np.sqrt(curvature).take(columns.indices)
+        columns.eliminate_zeros()
+    is_tall = np.count_nonzero(curvature) > 4 * len(features) and columns.size > 4 * len(features) ** 2
+    if is_tall and (is_dense(columns) or _solve_price(columns, len(features)) <= 2 * _PASSES_PER_ROUND):
         # With many rows, the Hessian's own square root has the same inner products and is far shorter.
         hessian = to_dense(columns @ columns.T)
         size = np.sqrt(hessian.diagonal())[:, None] + 1e-100
@@ -127,17 +148,25 @@ def _scaled_columns(design: Design, features: Indexes, rows: Indexes, scale: Dou
 
 @compiled_sums
 def _descend(columns: Rows, model: _Quadratic, passes: int) -> float:
-    """Return the first pass's largest violation."""
+    """Return the last pass's largest violation. A feature with no weight and little pull is not visited again."""
     norms, pull, weights, image = model
     order, seed, violation = np.arange(len(weights)), np.zeros(1, np.int64), 0.0
+    count, moves = len(order), np.zeros(len(order))
     for done in range(passes):
-        shuffle(order, seed)
-        for feature in order:
+        shuffle(order[:count], seed)
+        kept, violation, momentum = 0, 0.0, _MOMENTUM * (done < passes - 1)
+        for feature in order[:count]:
             wanted = norms[feature] * weights[feature] + pull[feature] - row_dot(columns, feature, image)
-            best = (wanted - min(max(wanted, -1.0), 1.0)) / norms[feature]
-            change = best - weights[feature]
-            if change != 0:
-                add_row(columns, feature, change, image)
-                weights[feature] = best
-                violation = violation if done else max(violation, abs(change) * norms[feature])
+            violation = max(violation, abs(_shrunk(wanted) - norms[feature] * weights[feature]))
+            best = _shrunk(wanted + momentum * moves[feature] * norms[feature]) / norms[feature]
+            moves[feature], weights[feature] = best - weights[feature], best
+            if moves[feature]:
+                add_row(columns, feature, moves[feature], image)
+            order[kept], kept = feature, kept + (abs(wanted) > _CONTENDING_PULL or moves[feature] != 0)
+        count = kept
     return violation
+
+
+@helper
+def _shrunk(value: float) -> float:
+    return value - min(max(value, -1.0), 1.0)
