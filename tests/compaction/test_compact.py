@@ -85,6 +85,19 @@ def test_a_regressor_shrinks_and_keeps_its_r2(estimator):
     assert r2_score(truth, original.predict(rows)) - r2_score(truth, small.predict(rows)) <= ALLOWED
 
 
+def test_moving_vectors_do_not_go_astray_between_outlying_rows():
+    def data(count, seed):
+        random = np.random.default_rng(seed)
+        X = random.standard_t(5, (count, 4))
+        return X, np.tanh(X[:, 0] + X[:, 1] * X[:, 2]) + random.normal(0, 0.4, count)
+
+    X, y = data(2000, 0)
+    original, (rows, truth) = SVR(gamma=0.25, C=4).fit(X, y).model_, data(30_000, 1)
+    small = compact(original, X, y)
+    assert vectors(small) * 3 <= vectors(original)
+    assert r2_score(truth, original.predict(rows)) - r2_score(truth, small.predict(rows)) <= ALLOWED
+
+
 def test_a_small_target_is_not_sacrificed_to_a_large_one():
     X, y = wave(1000)
     targets = np.column_stack([y, 1000 * X[:, 0]])

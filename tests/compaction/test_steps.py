@@ -7,30 +7,50 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from widemargin.kernels.functions import Kernel
 from widemargin.training.compaction.choosing import Remainder, choose
-from widemargin.training.compaction.lessons import SHARED, Lesson
+from widemargin.training.compaction.lessons import SHARED, Anchor, Lesson
 from widemargin.training.compaction.regression import Bench, Design
 
 RANDOM = np.random.default_rng(0)
 ROWS, VECTORS = RANDOM.normal(size=(200, 4)), RANDOM.normal(size=(12, 4))
+TEACHER = RANDOM.normal(size=(30, 2))
+"""The coefficients of the first rows."""
 LESSON = Lesson(
-    np.arange(2), (SHARED,), np.arange(200), np.sin(ROWS[:, :2] * 2), RANDOM.uniform(0.1, 2, 200), np.ones(200)
+    np.arange(2),
+    (SHARED,),
+    np.arange(200),
+    np.sin(ROWS[:, :2] * 2),
+    RANDOM.uniform(0.1, 2, 200),
+    np.ones(200),
+    Anchor(np.arange(30), TEACHER, 0.0),
 )
 INTERCEPTS = np.array([0.2, -0.1])
 KERNELS = [Kernel("rbf", 0.3), Kernel("poly", 0.3, 3, 1.0), Kernel("sigmoid", 0.6, coef0=0.2)]
+STRENGTHS = {"rbf": 0.7, "poly": 0.7, "sigmoid": 0.0}
+
+
+def values(kernel, rows, vectors):
+    parameters = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
+    return pairwise_kernels(rows, vectors, kernel.name, filter_params=True, **parameters)
 
 
 def least_error(kernel, vectors):
-    parameters = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
-    values = pairwise_kernels(ROWS, vectors, kernel.name, filter_params=True, **parameters)
-    root = np.sqrt(LESSON.weight)[:, None]
-    if kernel.name == "rbf":
-        return np.linalg.lstsq(values * root, (LESSON.targets - INTERCEPTS) * root)[1].sum()
-    return np.linalg.lstsq(np.column_stack([values, np.ones(200)]) * root, LESSON.targets * root)[1].sum()
+    """One stacked least-squares problem: the weighted rows, then the coordinates of the feature space."""
+    both = np.vstack([vectors, ROWS[:30]])
+    eigenvalues, axes = np.linalg.eigh(STRENGTHS[kernel.name] * values(kernel, both, both))
+    student, teacher = np.hsplit((axes * np.sqrt(eigenvalues.clip(0))).T, [len(vectors)])
+    root, is_rbf = np.sqrt(LESSON.weight)[:, None], kernel.name == "rbf"
+    matrix = np.vstack([values(kernel, ROWS, vectors) * root, student])
+    if not is_rbf:
+        matrix = np.hstack([matrix, np.vstack([root, np.zeros((len(both), 1))])])
+    targets = np.vstack([(LESSON.targets - is_rbf * INTERCEPTS) * root, teacher @ TEACHER])
+    return np.linalg.lstsq(matrix, targets)[1].sum()
 
 
 def design(kernel, container=np.asarray):
     bench = Bench(kernel, INTERCEPTS, container(ROWS), 1)
-    return Design(bench, LESSON, bench.prepared(VECTORS), np.arange(len(VECTORS)))
+    squared_norm = np.vdot(TEACHER, values(kernel, ROWS[:30], ROWS[:30]) @ TEACHER)
+    lesson = LESSON._replace(anchor=Anchor(np.arange(30), TEACHER, squared_norm, STRENGTHS[kernel.name]))
+    return Design(bench, lesson, bench.prepared(VECTORS), np.arange(len(VECTORS)))
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
@@ -41,7 +61,8 @@ def test_the_fit_and_its_gradient(kernel, container, monkeypatch):
     fit = problem.fit()
     outputs = problem.bench.outputs(LESSON.rows, problem.vectors, problem.members, fit)
     assert fit.error == pytest.approx(least_error(kernel, VECTORS), rel=1e-4)
-    assert LESSON.weight @ np.square(outputs - LESSON.targets).sum(axis=1) == pytest.approx(fit.error, 1e-4)
+    at_rows = LESSON.weight @ np.square(outputs - LESSON.targets).sum(axis=1)
+    assert at_rows + STRENGTHS[kernel.name] * fit.distance == pytest.approx(fit.error, 1e-4)
     step = 1e-5 * np.random.default_rng(1).normal(size=VECTORS.shape)
     rise = (least_error(kernel, VECTORS + step) - least_error(kernel, VECTORS - step)) / 2
     assert (problem.gradient(fit, VECTORS) * step).sum() == pytest.approx(rise, rel=1e-4)

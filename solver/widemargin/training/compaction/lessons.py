@@ -1,5 +1,6 @@
 """What the small model must imitate: the large one's outputs, weighted to where an error would change an answer."""
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -18,6 +19,17 @@ _PARTNER_CHOICES = (256, 16, 256, 3)
 _NEAR_QUANTILE = 0.1
 
 
+class Anchor(NamedTuple):
+    """The teacher's function f = Σ coefficient · k(row, ·) for some outputs, which the student's is drawn towards."""
+
+    rows: Indexes
+    coefficients: Doubles
+    """Rows × outputs."""
+    squared_norm: float
+    """‖f‖² in the kernel's feature space."""
+    strength: float = 0.0
+
+
 class Lesson(NamedTuple):
     """One weighted least-squares problem: all the outputs, or that of one pair of classes on those classes' rows."""
 
@@ -30,6 +42,7 @@ class Lesson(NamedTuple):
     weight: Doubles
     emphasis: Doubles
     """The factor in `weight` that is due to nearness to the boundary."""
+    anchor: Anchor
 
     def drawn(self, count: int, interest: Doubles, random: np.random.Generator) -> "Lesson":
         """A priority sample (Duffield, Lund and Thorup). It favours weight × interest, yet leaves sums unbiased."""
@@ -39,15 +52,17 @@ class Lesson(NamedTuple):
         order = np.argpartition(-priority, count)
         kept = np.sort(order[:count])
         weight = np.maximum(self.weight[kept], priority[order[count]] / interest[kept])
-        return Lesson(self.outputs, self.owners, self.rows[kept], self.targets[kept], weight, self.emphasis[kept])
+        return self._replace(
+            rows=self.rows[kept], targets=self.targets[kept], weight=weight, emphasis=self.emphasis[kept]
+        )
 
 
 class Course(NamedTuple):
     features: Matrix
-    """The teacher's vectors, then the data's rows, then blends."""
+    """The vectors to choose from, then the data's rows, then blends, then the anchors' rows."""
     lessons: list[Lesson]
     owners: Indexes
-    """For each of the teacher's vectors, the class whose pairs it would feed, or `SHARED`."""
+    """For each vector to choose from, the class whose pairs it would feed, or `SHARED`."""
 
 
 class _Verdicts(NamedTuple):
@@ -84,13 +99,31 @@ def course_of(teacher: Model, vectors: Matrix, sample: Sample, random: np.random
     extra_weight = weight[sources] / chance[sources] * chance.sum() / len(sources)
     verdicts = _Verdicts._make(map(np.concatenate, zip(verdicts, _verdicts(teacher, extra, threads), strict=True)))
     weight = np.concatenate([weight, extra_weight])
-    features = stacked(features, extra)
+    features, anchor_of = stacked(features, extra, teacher.expansion.vectors), _anchors(teacher, len(weight), threads)
 
     if has_pairs(teacher):
-        return Course(features, _pair_lessons(verdicts, weight, reach, len(teacher.classes)), verdicts.winners[:count])
+        lessons = _pair_lessons(verdicts, weight, reach, len(teacher.classes), anchor_of)
+        return Course(features, lessons, verdicts.winners[:count])
     emphasis, outputs = _emphasis(verdicts.margins, reach), np.arange(verdicts.outputs.shape[1])
-    lesson = Lesson(outputs, (SHARED,), np.arange(len(weight)), verdicts.outputs, weight * emphasis, emphasis)
+    rows = np.arange(len(weight))
+    lesson = Lesson(outputs, (SHARED,), rows, verdicts.outputs, weight * emphasis, emphasis, anchor_of(outputs))
     return Course(features, [lesson], np.full(count, SHARED))
+
+
+def _anchors(teacher: Model, first_row: int, threads: int) -> Callable[[Indexes], Anchor]:
+    """The anchor of any outputs, if the teacher's vectors start at `first_row`. ‖f‖² = Σ coefficient · f(vector)."""
+    expansion = teacher.expansion
+    by_vector, squared_norms, start = expansion.coefficients.T.tocsr(), np.zeros(len(expansion.intercepts)), 0
+    for values in sliced_outputs(teacher, expansion.vectors, threads):
+        squared_norms += by_vector[start : start + len(values)].multiply(values - expansion.intercepts).sum(axis=0)
+        start += len(values)
+
+    def anchor_of(outputs: Indexes) -> Anchor:
+        coefficients = expansion.coefficients[outputs].toarray().T
+        used = np.flatnonzero(coefficients.any(axis=1))
+        return Anchor(first_row + used, coefficients[used], float(squared_norms[outputs].sum()))
+
+    return anchor_of
 
 
 def _emphasis(margins: Doubles, reach: float) -> Doubles:
@@ -112,7 +145,9 @@ def _verdicts(teacher: Model, features: Matrix, threads: int) -> _Verdicts:
     return _Verdicts._make(map(np.concatenate, zip(*slices, strict=True)))
 
 
-def _pair_lessons(verdicts: _Verdicts, weight: Doubles, reach: float, class_count: int) -> list[Lesson]:
+def _pair_lessons(
+    verdicts: _Verdicts, weight: Doubles, reach: float, class_count: int, anchor_of: Callable[[Indexes], Anchor]
+) -> list[Lesson]:
     """A class that beats every other wins the vote whatever the remaining pairs say, so they can ignore its rows."""
     members, lessons = [np.flatnonzero(verdicts.winners == owner) for owner in range(class_count)], []
     for output, (first, second) in enumerate(combinations(range(class_count), 2)):
@@ -122,8 +157,8 @@ def _pair_lessons(verdicts: _Verdicts, weight: Doubles, reach: float, class_coun
         )
         emphasis = _emphasis(targets, reach)
         if len(rows):
-            owners = (SHARED, first, second)
+            outputs, owners = np.array([output]), (SHARED, first, second)
             lessons.append(
-                Lesson(np.array([output]), owners, rows, targets[:, None], weight[rows] * emphasis, emphasis)
+                Lesson(outputs, owners, rows, targets[:, None], weight[rows] * emphasis, emphasis, anchor_of(outputs))
             )
     return lessons

@@ -31,6 +31,14 @@ class Loss(NamedTuple):
     worst_class: float | None = None
     probability_change: float | None = None
 
+    def forecast(self, fall: float) -> "Loss":
+        """The loss if the outputs' squared error were `fall` times smaller.
+
+        Labels change, and probabilities move, in proportion to the error. A change costs in proportion to it as well.
+        """
+        by_class, moved = self.worst_class or 0, self.probability_change or 0
+        return Loss(self.overall / fall, self.spread / fall**0.25, by_class / fall, moved / fall**0.5)
+
     def excess(self, tolerance: float) -> float:
         """At most 1 if every part of the loss is within its allowance."""
         by_class, moved = (
@@ -96,9 +104,11 @@ class Judge:
         target = real_old if self._target is None else self._target[:, None]
         variance = np.maximum(weight @ np.square(target - weight @ target), 1e-200)
         rises = [self._weight @ np.square(new - old), weight @ np.square(real_new - real_old)]
+        counted = np.square(target - real_new) - np.square(target - real_old)
         if not self._flattered:
-            rises.append(weight @ (np.square(target - real_new) - np.square(target - real_old)))
-        return Loss(float(np.mean(np.max(rises, axis=0) / variance)))
+            rises.append(weight @ counted)
+        spread = np.sqrt(weight @ np.square(counted - weight @ counted) / _TEST_ROWS)
+        return Loss(float(np.mean(np.max(rises, axis=0) / variance)), float(np.mean(spread / variance)))
 
     def _class_loss(self, answers: _Answers, class_count: int) -> Loss:
         """Where the label changes, the teacher's is taken to be right with chance p, and the new one with 1 − p."""

@@ -8,8 +8,9 @@ from widemargin.training.compaction.loss import Judge
 from widemargin.training.compaction.student import Student
 
 _SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
-# Past the first rungs, the search stops if even a loss that fell as size^−1.5 would miss the tolerance.
+# Past the first rungs, the search stops if even a squared error that fell as size^−1.5 would miss the tolerance.
 _SIZE_FOR_FORECAST, _STEEPEST_DECLINE = 100, 1.5
+_EXCESS_FOR_ROUGH_RUNG = 8
 
 
 def stored_numbers(model: Model) -> int:
@@ -27,22 +28,28 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
     # A student with most of its teacher's vectors gains little, and a rehearsal no longer foretells its loss.
     half = max(1, student.teacher.expansion.vectors.shape[0] // 2)
     limit, size = min(student.largest_size, half, cap or half), _first_size(student)
+    rough = False
     while True:
-        student.advance(min(size, limit))
+        student.advance(min(size, limit), rough)
         model = student.model()
         loss = judge.measure(model)
         excess = loss.excess(tolerance)
         if excess <= 1:
             return True
-        room = min(limit / student.size, stored_numbers(student.teacher) / max(1, stored_numbers(model)))
-        if room <= 1 or (student.size >= _SIZE_FOR_FORECAST and excess > room**_STEEPEST_DECLINE):
+        if student.size >= limit or stored_numbers(model) >= stored_numbers(student.teacher):
+            return False
+        at_best = loss.forecast((limit / student.size) ** _STEEPEST_DECLINE)
+        if student.size >= _SIZE_FOR_FORECAST and at_best.excess(tolerance) > 1:
             return False
         size = math.ceil(student.size * min(_LARGEST_STEP, max(_SMALLEST_STEP, excess**0.75)))
+        # A rung that will not pass gets little work, unless the search may give up there.
+        rough = excess > _EXCESS_FOR_ROUGH_RUNG and size < min(limit, _SIZE_FOR_FORECAST)
 
 
 def best_of_size(student: Student, size: int) -> None:
     size = min(size, student.largest_size)
     while True:
-        student.advance(min(size, max(_first_size(student), math.ceil(student.size * _LARGEST_STEP))))
+        rung = min(size, max(_first_size(student), math.ceil(student.size * _LARGEST_STEP)))
+        student.advance(rung, rough=rung * _LARGEST_STEP < size)
         if student.size >= size:
             return

@@ -12,6 +12,7 @@ from scipy.special import expit
 from widemargin.formulations.assembly import smallest_expansion
 from widemargin.formulations.calibration import fit_sigmoid
 from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_dense
 from widemargin.kernels.threads import parallel_map
 from widemargin.model.model import Model
@@ -24,8 +25,10 @@ _SHARED_VECTORS = 32
 """With pairs of classes, later vectors feed only their own class's pairs, or prediction would slow with each pair."""
 _MOST_VECTORS_FOR_ONE_OUTPUT = 4096
 _CANDIDATES_PER_CHOICE, _FEWEST_REJECTED, _MOST_REJECTED = 3, 64, 768
-_FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 96, 1 << 25
-_MOST_MOVES, _FEWEST_MOVES, _WORK_FOR_MOVES = 30, 3, 6e10
+_FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 32, 1 << 25
+_MOST_MOVES, _FEWEST_MOVES = 30, 3
+_WORK_FOR_MOVES, _WORK_FOR_ROUGH_MOVES = 1.5e11, 1.5e10
+_ANCHOR_SHARE, _SIZE_FOR_HALF_ANCHOR, _LEAST_DISTANCE = 3, 100, 1e-3
 _FIRST_MOVE = 0.01
 _SCORE_TOLERANCE = 1e-3
 
@@ -59,16 +62,18 @@ class Student:
         return min(self.size + len(self._unused), _MOST_VECTORS_FOR_ONE_OUTPUT * self._dilution)
 
     def taught_by(self, teacher: Model, sample: Sample) -> "Student":
-        """A student of another teacher, that starts from this one's vectors."""
+        """A student of another teacher, that has this one's vectors, moved to suit it."""
         other = Student(teacher, sample, None, self._threads)
         other._vectors, other._owners = stacked(other._vectors, self._vectors), self._owners
         other._unused = np.setdiff1d(other._unused, found_among(teacher.expansion.vectors, self._vectors))
+        other._refit()
+        other.advance(other.size)
         return other
 
-    def advance(self, size: int) -> None:
-        """Grow to `size` vectors, or as near as the teacher allows."""
+    def advance(self, size: int, rough: bool = False) -> None:
+        """Grow to `size` vectors, or as near as the teacher allows. A rough step is only on the way to a larger one."""
         self._grow(size)
-        self._move()
+        self._move(_WORK_FOR_ROUGH_MOVES if rough else _WORK_FOR_MOVES)
         self._refit()
 
     def _grow(self, size: int) -> None:
@@ -99,10 +104,10 @@ class Student:
             np.setdiff1d(self._unused, pool[chosen]),
         )
 
-    def _move(self) -> None:
+    def _move(self, budget: float) -> None:
         """L-BFGS on the vectors' positions, with the coefficients solved for at each step (variable projection)."""
         parts, kernel = self._parts(self._owners), self._bench.kernel
-        moves = self._affordable_moves(parts)
+        moves = self._affordable_moves(parts, budget)
         if moves < _FEWEST_MOVES:
             return
         start = to_dense(self._vectors)
@@ -137,12 +142,25 @@ class Student:
 
         self._fits = parallel_map(solve, range(len(lessons)), self._threads)
         self._interests, errors_by_row = [], np.zeros(self._course.features.shape[0])
-        for lesson, (_, _, outputs) in zip(lessons, self._fits, strict=True):
+        for number, (_, fit, outputs) in enumerate(self._fits):
+            lesson = lessons[number]
             squares = np.square(outputs - lesson.targets).sum(axis=1)
+            lessons[number] = self._anchored(lesson, fit, float(lesson.weight @ squares))
             self._interests.append(np.sqrt(1 + squares / (np.average(squares, weights=lesson.weight) + 1e-200)))
             errors_by_row[lesson.rows] += lesson.weight * squares
         errors = errors_by_row[: len(self._need)]
         self._need = errors + 0.1 * errors.mean()
+
+    def _anchored(self, lesson: Lesson, fit: Fit, error: float) -> Lesson:
+        """The lesson, with the distance from the teacher set to weigh a few times as much as the error at its rows.
+
+        So the pull has no units, and fades with the error. It is weaker on a few vectors, which cannot learn by heart.
+        """
+        if not (_has_feature_space(self._bench.kernel) and lesson.anchor.squared_norm > 0):
+            return lesson
+        share = _ANCHOR_SHARE / (1 + (_SIZE_FOR_HALF_ANCHOR / self.size) ** 2)
+        distance = max(fit.distance, _LEAST_DISTANCE * lesson.anchor.squared_norm)
+        return lesson._replace(anchor=lesson.anchor._replace(strength=share * error / distance))
 
     def model(self) -> Model:
         """The teacher, with these vectors in place of its own."""
@@ -174,7 +192,7 @@ class Student:
             parts.append((lesson.drawn(int(count), interest, self._random), members))
         return parts
 
-    def _affordable_moves(self, parts: list[tuple[Lesson, Indexes]]) -> int:
+    def _affordable_moves(self, parts: list[tuple[Lesson, Indexes]], budget: float) -> int:
         """0 if moving gains nothing, or would fill sparse vectors until they outweigh the teacher's."""
         features, originals = self._course.features, self.teacher.expansion.vectors
         fills = not is_dense(originals) and self.size * originals.shape[1] > originals.nnz
@@ -182,9 +200,10 @@ class Student:
             return 0
         terms = features.shape[1] if is_dense(features) else 8 * features.nnz / features.shape[0]
         work = sum(
-            len(lesson.rows) * (16 + len(members)) * (100 + terms + len(members) / 2) + 1e7 for lesson, members in parts
+            (len(lesson.rows) + len(lesson.anchor.rows)) * (16 + len(members)) * (100 + terms + len(members) / 2) + 1e7
+            for lesson, members in parts
         )
-        return int(min(_MOST_MOVES, _WORK_FOR_MOVES / work))
+        return int(min(_MOST_MOVES, budget / work))
 
     def _error(self, parts: list[tuple[Lesson, Indexes]], positions: Doubles) -> tuple[float, Doubles, Doubles]:
         """The lessons' summed error, its gradient, and each vector's influence."""
@@ -202,6 +221,10 @@ class Student:
             gradient[members] += pull
             influence[members] += fit.influence
         return error, gradient, influence
+
+
+def _has_feature_space(kernel: Kernel) -> bool:
+    return kernel.name != "sigmoid" and not (kernel.name == "poly" and kernel.coef0 < 0)
 
 
 def _matching_sigmoid(scores: Doubles, shares: Doubles, weight: Doubles) -> tuple[float, float]:
