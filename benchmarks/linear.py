@@ -29,16 +29,22 @@ _SAME_OBJECTIVE = 1e-6
 
 
 def objective(fitted: Any, rows: Any, target: Any) -> float:
-    """The primal objective of either library's one-against-the-rest model, from its public attributes."""
+    """The primal objective of either library's model, from its public attributes."""
     weights, intercepts = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)
-    scores, target = rows @ weights.T + intercepts, target[:, None]
-    if is_classifier(fitted):
-        excess = 1 - np.where(target == fitted.classes_[-len(weights) :], scores, -scores)
-    else:
-        excess = np.abs(target - scores) - fitted.epsilon
     every = np.append(weights, intercepts / fitted.intercept_scaling)
     penalty = np.abs(every).sum() if getattr(fitted, "penalty", None) == "l1" else every @ every / 2
-    return float(penalty + fitted.C * (excess.clip(0) ** (2 if fitted.loss.startswith("squared") else 1)).sum())
+    return float(penalty + fitted.C * _losses(fitted, rows @ weights.T + intercepts, target[:, None]).sum())
+
+
+def _losses(fitted: Any, scores: Any, target: Any) -> Any:
+    if is_classifier(fitted):
+        is_own = target == fitted.classes_[-scores.shape[1] :]
+        if fitted.multi_class == "crammer_singer":  # Of three or more classes.
+            return (scores + ~is_own).max(axis=1) - scores[is_own]
+        excess = 1 - np.where(is_own, scores, -scores)
+    else:
+        excess = np.abs(target - scores) - fitted.epsilon
+    return excess.clip(0) ** (2 if fitted.loss.startswith("squared") else 1)
 
 
 def synthetic_dense(_: Path) -> Split:
@@ -62,7 +68,7 @@ class Case(NamedTuple):
     parameters: dict[str, Any] = {}  # noqa: RUF012
 
 
-_HINGE = {"loss": "hinge"}
+_HINGE, _L1, _JOINT = {"loss": "hinge"}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}
 CASES = {
     "dense": Case(synthetic_dense),
     "text": Case(synthetic_text),
@@ -76,6 +82,15 @@ CASES = {
     "w8a": Case(partial(cases.sparse, "w8a")),
     "sector": Case(partial(cases.sparse, "sector")),
     "diamonds": Case(partial(cases.standardised_with_target, "diamonds"), "LinearSVR"),
+    "wide-text-l1": Case(partial(synthetic_text, count=25_000, words=200_000, length=100), parameters=_L1),
+    "polarity-l1": Case(partial(cases.sparse, "polarity"), parameters=_L1),
+    "ijcnn1-l1": Case(partial(cases.dense, "ijcnn1"), parameters=_L1),
+    "letter-crammer-singer": Case(partial(cases.dense, "letter"), parameters=_JOINT),
+    "usps": Case(partial(cases.dense, "usps")),
+    "text-small-c": Case(synthetic_text, parameters={"C": 0.01}),
+    "w8a-hinge": Case(partial(cases.sparse, "w8a"), parameters=_HINGE),
+    "skin-hinge-large-c": Case(partial(cases.standardised, "skin"), parameters={**_HINGE, "C": 100}),
+    "magic-unscaled": Case(partial(cases.dense, "magic")),
 }
 
 

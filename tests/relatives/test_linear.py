@@ -2,15 +2,17 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy.optimize import linprog
+from scipy.optimize import linprog, lsq_linear
 from scipy.sparse import csr_array, random_array
 from sklearn import svm
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
-from benchmarks.linear import objective
+from benchmarks.linear import objective, synthetic_text
 from widemargin import InputError, LinearSVC, LinearSVR, Perceptron
+from widemargin.kernels.matrix import to_dense
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -71,6 +73,66 @@ def test_crammer_and_singers_problem_converges_on_separable_unscaled_rows():
     fitted = LinearSVC(C=0.01, multi_class="crammer_singer").fit(X, np.arange(60) % 4)
     assert fitted.n_iter_ < 200
     assert fitted.score(X, np.arange(60) % 4) == 1
+
+
+@pytest.mark.parametrize("rows", [narrow, wide])
+def test_crammer_and_singers_problem_with_many_classes(rows):
+    X = rows()
+    y = (X @ np.random.default_rng(1).normal(size=(X.shape[1], 12))).argmax(axis=1)
+    parameters = {"multi_class": "crammer_singer", "C": 30}
+    ours, theirs = LinearSVC(**parameters).fit(X, y), svm.LinearSVC(**parameters, **THOROUGH).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(theirs, X, y), rel=2e-6)
+    assert -ours.objective_ == pytest.approx(objective(ours, X, y))
+
+
+def test_crammer_and_singers_problem_with_empty_rows():
+    X = narrow() * (np.arange(300) % 5 > 0)[:, None]
+    y, parameters = np.digitize(noisy_scores(X), [0.5, 1.5]), {"multi_class": "crammer_singer", "fit_intercept": False}
+    ours, theirs = LinearSVC(**parameters).fit(X, y), svm.LinearSVC(**parameters, **THOROUGH).fit(X, y)
+    assert objective(ours, X, y) == pytest.approx(objective(theirs, X, y), rel=2e-6)
+
+
+def tall_dense():
+    return np.random.default_rng(0).normal(size=(6000, 8)) * np.geomspace(1, 30, 8)
+
+
+def tall_with_rare_features():
+    return csr_array(np.random.default_rng(0).random((8000, 100)) < np.geomspace(0.5, 0.0005, 100), dtype=float)
+
+
+def lowest_hinge_objective(X, y, estimator):
+    """The dual's value at multipliers that are solved for, where rows lie on a corner, from the fitted weights."""
+    X = np.column_stack([to_dense(X), np.ones(len(y))])
+    weights, epsilon = np.append(estimator.coef_, estimator.intercept_), getattr(estimator, "epsilon", 0)
+    residual = y - X @ weights
+    on_corner = np.abs(np.abs(residual) - epsilon) < 1e-5
+    side = np.sign(residual) if epsilon else y
+    beta = estimator.C * side * ((side * residual > epsilon) & ~on_corner)
+    corner_rows = (side[:, None] * X)[on_corner].T
+    beta[on_corner] = side[on_corner] * lsq_linear(corner_rows, weights - beta @ X, (0, estimator.C), method="bvls").x
+    return beta @ y - epsilon * np.abs(beta).sum() - np.square(beta @ X).sum() / 2
+
+
+@pytest.mark.parametrize("rows", [tall_dense, tall_with_rare_features])
+@pytest.mark.parametrize("estimator", [LinearSVC(loss="hinge", C=10), LinearSVR(C=10, epsilon=0.2)], ids=str)
+def test_settling_most_rows_early_keeps_the_optimum(rows, estimator):
+    X = rows()
+    y = noisy_scores(X / X.max() * 3)
+    y = np.sign(y - np.median(y)) if isinstance(estimator, LinearSVC) else y
+    fitted, thorough = clone(estimator).fit(X, y), clone(estimator).set_params(tol=1e-7).fit(X, y)
+    assert objective(fitted, X, y) == pytest.approx(lowest_hinge_objective(X, y, thorough), rel=1.1e-6)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "most_steps"),
+    [(LinearSVC(penalty="l1"), 20), (LinearSVC(loss="hinge"), 10), (LinearSVR(), 25)],
+    ids=str,
+)
+def test_text_converges_in_few_steps_with_any_thread_count(estimator, most_steps):
+    X, y, _, _ = synthetic_text(None, count=10_000, words=4000)
+    one, two = (clone(estimator).set_params(n_jobs=threads).fit(X, y) for threads in (1, 2))
+    assert one.n_iter_ <= most_steps
+    np.testing.assert_array_equal(one.coef_, two.coef_)
 
 
 def test_a_class_weight_is_a_sample_weight():

@@ -38,39 +38,49 @@ class _Descent(NamedTuple):
     """Each multiplier's last change."""
 
 
+class _Lists(NamedTuple):
+    classes: Contenders
+    """Rows × outputs. The classes that contend for a row come first."""
+    sizes: Indexes
+    room: Doubles
+    """Two lines in which to work on one row."""
+
+
 def descend(
     design: Design, loss: Hinge | MulticlassHinge, multipliers: Doubles, patience: int, limits: Limits
 ) -> Outcome:
     """Fill in `multipliers`. It stalls if, at its latest pace, it would need more than `patience` further rounds."""
     (size, outputs), scores = multipliers.shape, np.zeros_like(multipliers)
     weights, seed = np.zeros((outputs, design.width)), np.zeros(1, np.int64)
-    descent = _Descent(weights, multipliers, design.norms, scores, seed, np.zeros(size))
+    descent = _Descent(weights, multipliers, design.norms, scores, seed, np.zeros_like(multipliers))
     point, affordable = descent.weights.T, _VALUES_BETWEEN_INTERRUPTS * size // (design.value_count * outputs)
     visits = max(size, _FEWEST_VISITS, min(_PASSES_PER_ROUND * size, affordable))
     # The gap is about the square of the violations with a smooth loss, and in proportion to them with corners.
     power = 0.5 if loss.softness.any() else 1.0
-    gaps = [1.0]
-    lowest_objective, momentum, window = math.inf, 0.0, 1 + patience // 30
+    best, lowest, gaps, momentum, window = point, math.inf, [1.0], 0.0, 1 + patience // 30
     violation, goal = math.inf, np.abs(loss.target).mean() * limits.tolerance**power
     for steps in range(1, limits.max_steps + 1):
         raise_if_cancelled()
         if isinstance(loss, Hinge):
             violation = _visit_rows(design.rows, loss, descent, visits, violation, goal, momentum)
         else:
-            violation = _visit_rows_by_class(design.rows, loss, descent, visits, violation, goal)
+            violation = _visit_rows_by_class(design.rows, loss, descent, visits, violation, goal, momentum)
         scores[:] = design.scores(point)
         objective, gap = objective_and_gap(loss, point, scores, multipliers, point)
+        if objective < lowest:
+            best, lowest = point.copy(order="K"), objective
+        else:  # The dual rises steadily, but the objective jumps about.
+            gap = max(0.0, 1 - (1 - gap) * objective / lowest)
         if gap <= limits.tolerance:
-            return Outcome(point, objective, gap, steps, "converged")
-        # The objective jumps from round to round, so progress is measured from its lowest value.
-        lowest_objective, recent = min(lowest_objective, objective), gaps[-window:]
-        gaps.append(max(limits.tolerance, 1 - (1 - gap) * objective / lowest_objective))
-        pace = min(1.0, gaps[-1] / recent[0]) ** (1 / len(recent))
+            return Outcome(best, lowest, gap, steps, "converged")
+        recent = gaps[-window:]
+        pace = min(1.0, gap / recent[0]) ** (1 / len(recent))
         if gap * pace**patience > limits.tolerance and window <= steps < limits.max_steps:
-            return Outcome(point, objective, gap, steps, "stalled")
+            return Outcome(best, lowest, gap, steps, "stalled")
+        gaps.append(gap)
         momentum = _MOST_MOMENTUM * pace**0.25  # It helps a slow descent and hinders a fast one.
         goal = 0.7 * violation * (limits.tolerance / gap) ** power
-    return Outcome(point, objective, gap, steps, "max_iter")
+    return Outcome(best, lowest, gap, steps, "max_iter")
 
 
 def objective_and_gap(
@@ -114,7 +124,7 @@ def _visit_rows(
     that moves is carried on by `momentum` times its last move, as in the heavy-ball method.
     """
     weights, beta, norms, seed = descent.weights[0], descent.beta.reshape(-1), descent.norms, descent.seed
-    active, count, moves = np.arange(len(beta)), 0, descent.moves
+    active, count, moves, ascent = np.arange(len(beta)), 0, descent.moves.reshape(-1), 0.0
     for row in range(len(beta)):
         pull = loss.target[row] - descent.scores[row, 0] + norms[row] * beta[row]
         active[count] = row
@@ -122,7 +132,8 @@ def _visit_rows(
     while visits > 0 and count:
         shuffle(active[:count], seed)
         visits, reach, violation, kept = visits - count, _REACH * violation, 0.0, 0
-        momentum *= visits > count  # The last passes calm the weights, whose objective is about to be measured.
+        # Momentum stops if it has lost ground, and for the last passes, after which the objective is measured.
+        momentum, ascent = momentum * (ascent >= 0 and visits > count), 0.0
         for place in range(count):
             row, later = active[place], active[min(place + 2 * LOOKAHEAD, count - 1)]
             prefetch_row(rows, active[min(place + LOOKAHEAD, count - 1)], later)
@@ -135,6 +146,8 @@ def _visit_rows(
                 violation = max(violation, abs(best - beta[row]) * softness)
                 best = best_multiplier(loss, row, pull + momentum * moves[row] * softness, softness)
                 add_row(rows, row, best - beta[row], weights)
+                ascent += (best - beta[row]) * (pull - softness * (best + beta[row]) / 2)
+                ascent -= loss.epsilon * (abs(best) - abs(beta[row]))
             moves[row], beta[row] = best - beta[row], best
             if not moves[row] and _is_settled(loss, row, pull, softness, best, reach):
                 continue
@@ -159,43 +172,63 @@ def _keep_contenders(loss: MulticlassHinge, descent: _Descent, row: int, reach: 
     return count if near > 1 else 0
 
 
+@helper
+def _visit_classes(
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, row: int, classes: Contenders, momentum: float, room: Doubles
+) -> tuple[float, float]:
+    """Move the row's multipliers for these classes. Return their largest violation, and how far the dual rose."""
+    weights, beta, norms, scores, _, moves = descent
+    best, upper, norm = room[0, : len(classes)], room[1, : len(classes)], norms[row]
+    for slot, output in enumerate(classes):
+        scores[row, output], upper[slot] = row_dot(rows, row, weights[output]), loss.upper[row, output]
+        carried = beta[row, output] + momentum * moves[row, output]
+        best[slot] = loss.target[row, output] - scores[row, output] + norm * carried
+    # An empty row moves no weight, so its best multipliers are those of any short enough row.
+    to_best_multipliers(best, upper, norm or 0.25 / upper.sum())
+    violation, ascent = 0.0, 0.0
+    for slot, output in enumerate(classes):
+        change = moves[row, output] = best[slot] - beta[row, output]
+        if abs(change) * norm > _ROUNDING or not norm:
+            add_row(rows, row, change, weights[output])
+            beta[row, output], violation = best[slot], max(violation, abs(change) * norm)
+            ascent += change * (loss.target[row, output] - scores[row, output] - norm * change / 2)
+    return violation, ascent
+
+
+@helper
+def _pass_by_class(
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, active: Indexes, lists: _Lists, reach: float, momentum: float
+) -> tuple[int, int, float, float]:
+    """Return how many rows stay active and how many scores they took, and the rest as `_visit_classes` does."""
+    kept, scored, violation, ascent, last = 0, 0, 0.0, 0.0, len(active) - 1
+    for place, row in enumerate(active):
+        prefetch_row(rows, active[min(place + LOOKAHEAD, last)], active[min(place + 2 * LOOKAHEAD, last)])
+        classes = lists.classes[row, : lists.sizes[row]]
+        largest, rise = _visit_classes(rows, loss, descent, row, classes, momentum, lists.room)
+        lists.sizes[row] = _keep_contenders(loss, descent, row, reach, classes)
+        active[kept], kept, scored = row, kept + (lists.sizes[row] > 0), scored + len(classes) + _VISIT_OVERHEAD
+        violation, ascent = max(violation, largest), ascent + rise
+    return kept, scored, violation, ascent
+
+
 @compiled_sums
 def _visit_rows_by_class(
-    rows: Rows, loss: MulticlassHinge, descent: _Descent, visits: int, violation: float, goal: float
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, visits: int, violation: float, goal: float, momentum: float
 ) -> float:
     """The same with one multiplier for each class. A visit scores only the classes that still contend for the row."""
-    weights, beta, norms, seed = descent.weights, descent.beta, descent.norms, descent.seed
-    contenders, sizes = np.empty(beta.shape, np.uint32), np.empty(len(beta), np.int64)
-    active, count, best, upper = np.arange(len(beta)), 0, np.empty(len(weights)), np.empty(len(weights))
-    for row in range(len(beta)):
-        for output in range(len(weights)):
-            contenders[row, output] = output
-        sizes[row], active[count] = _keep_contenders(loss, descent, row, _REACH * violation, contenders[row]), row
-        count += sizes[row] > 0
-    visits *= len(weights)
-    while visits > 0 and count:
-        shuffle(active[:count], seed)
-        reach, violation, kept = _REACH * violation, 0.0, 0
-        for place in range(count):
-            row = active[place]
-            prefetch_row(rows, active[min(place + LOOKAHEAD, count - 1)], active[min(place + 2 * LOOKAHEAD, count - 1)])
-            size = sizes[row]
-            for slot in range(size):
-                output = contenders[row, slot]
-                score = descent.scores[row, output] = row_dot(rows, row, weights[output])
-                best[slot] = loss.target[row, output] - score + norms[row] * beta[row, output]
-                upper[slot] = loss.upper[row, output]
-            # An empty row moves no weight, so its best multipliers are those of any short enough row.
-            to_best_multipliers(best[:size], upper[:size], norms[row] or 0.25 / upper[:size].sum())
-            for slot in range(size):
-                output = contenders[row, slot]
-                change = best[slot] - beta[row, output]
-                if abs(change) * norms[row] > _ROUNDING or not norms[row]:
-                    add_row(rows, row, change, weights[output])
-                    beta[row, output], violation = best[slot], max(violation, abs(change) * norms[row])
-            sizes[row] = _keep_contenders(loss, descent, row, reach, contenders[row, :size])
-            active[kept], kept, visits = row, kept + (sizes[row] > 0), visits - size - _VISIT_OVERHEAD
-        count = kept
+    size, outputs = descent.beta.shape
+    lists = _Lists(np.empty((size, outputs), np.uint32), np.empty(size, np.int64), np.empty((2, outputs)))
+    active, count, budget, ascent = np.arange(size), 0, visits * outputs, 0.0
+    for row in range(size):
+        for output in range(outputs):
+            lists.classes[row, output] = output
+        lists.sizes[row] = _keep_contenders(loss, descent, row, _REACH * violation, lists.classes[row])
+        active[count], count = row, count + (lists.sizes[row] > 0)
+    while budget > 0 and count:
+        shuffle(active[:count], descent.seed)
+        reach, momentum = _REACH * violation, momentum * (ascent >= 0 and budget > count * outputs)
+        count, scored, violation, ascent = _pass_by_class(rows, loss, descent, active[:count], lists, reach, momentum)
+        budget -= scored
         if violation <= goal:
             break
     return violation

@@ -33,6 +33,7 @@ class _Estimate(NamedTuple):
     multipliers: Doubles
     width: float
     """Over how many units of score the next round will round the corners."""
+    narrowest: float
     steps: int = 0
 
 
@@ -71,14 +72,13 @@ def _round_corners(
     if found.gap > _FAR_GAP:  # Far from the optimum, Newton's method crosses stiff corners only a few at a time.
         costs = loss.upper.reshape(design.size, -1).sum(axis=1)
         width *= max(1.0, float(np.mean(costs * design.norms)) / _FIRST_STIFFNESS)
-    estimate = _Estimate(point, multipliers, width)
-    if isinstance(loss, Hinge) and design.size > max(
-        _FEWEST_ROWS_TO_SCREEN, _ROWS_PER_FEATURE_TO_SCREEN * design.width
-    ):
+    estimate = _Estimate(point, multipliers, width, narrowest)
+    is_tall = design.size > max(_FEWEST_ROWS_TO_SCREEN, _ROWS_PER_FEATURE_TO_SCREEN * design.width)
+    if is_tall and isinstance(loss, Hinge):
         rough = limits._replace(tolerance=max(limits.tolerance, _SCREENING_GAP))
-        estimate, found = _method_of_multipliers(design, loss, estimate, found, narrowest, rough)
-        estimate, found = _finish_rows_in_doubt(design, loss, estimate, found, narrowest, limits)
-    estimate, found = _method_of_multipliers(design, loss, estimate, found, narrowest, limits)
+        estimate, found = _method_of_multipliers(design, loss, estimate, found, rough)
+        estimate, found = _finish_rows_in_doubt(design, loss, estimate, found, limits)
+    estimate, found = _method_of_multipliers(design, loss, estimate, found, limits)
     unfinished: Stop = "max_iter" if estimate.steps >= limits.max_steps else "stalled"
     stop = "converged" if found.gap <= limits.tolerance else unfinished
     return Outcome(estimate.point, found.objective, found.gap, estimate.steps, stop)
@@ -90,15 +90,10 @@ def _assess(design: Design, loss: Hinge | MulticlassHinge, point: Doubles, multi
 
 
 def _method_of_multipliers(
-    design: Design,
-    loss: Hinge | MulticlassHinge,
-    start: _Estimate,
-    found: _Assessment,
-    narrowest: float,
-    limits: Limits,
+    design: Design, loss: Hinge | MulticlassHinge, start: _Estimate, found: _Assessment, limits: Limits
 ) -> tuple[_Estimate, _Assessment]:
     """Each round minimises the loss with its corners rounded about the last multipliers, and then narrows them."""
-    (point, multipliers, width, steps), functions = start, LinearFunctions(design)
+    (point, multipliers, width, narrowest, steps), functions = start, LinearFunctions(design)
     idle, lowest_gap = 0, found.gap
     while found.gap > limits.tolerance and steps < limits.max_steps and idle < _IDLE_ROUNDS:
         smoothed = loss.smoothed(multipliers, width)
@@ -112,11 +107,11 @@ def _method_of_multipliers(
         idle = 0 if found.gap < 0.9 * lowest_gap else idle + (width <= narrowest)
         narrowing = max(1.5, 1 + 6 / max(1, outcome.steps))  # Narrowing too fast costs the next round more steps.
         width, lowest_gap = max(width / narrowing, narrowest), min(found.gap, lowest_gap)
-    return _Estimate(point, multipliers, width, steps), found
+    return _Estimate(point, multipliers, width, narrowest, steps), found
 
 
 def _finish_rows_in_doubt(
-    design: Design, loss: Hinge, best: _Estimate, found: _Assessment, narrowest: float, limits: Limits
+    design: Design, loss: Hinge, best: _Estimate, found: _Assessment, limits: Limits
 ) -> tuple[_Estimate, _Assessment]:
     """Rows that were wrongly taken as settled show in the whole problem's gap, and are kept in the next attempt."""
     keep = in_doubt(loss, found.scores, best.multipliers)
@@ -126,13 +121,13 @@ def _finish_rows_in_doubt(
         part = screened(design, loss, best.multipliers, keep)
         start = best._replace(multipliers=part.multipliers)
         before = _assess(part.design, part.loss, start.point, start.multipliers)
-        end, _ = _method_of_multipliers(part.design, part.loss, start, before, narrowest, limits)
+        end, _ = _method_of_multipliers(part.design, part.loss, start, before, limits)
         multipliers = best.multipliers.copy()
         multipliers[part.kept] = end.multipliers[: len(part.kept)]
         after = _assess(design, loss, end.point, multipliers)
         keep |= in_doubt(loss, after.scores, multipliers)
         if after.gap < found.gap:
             width = max(end.width, best.width * (after.gap / found.gap) ** 0.5)
-            best, found = _Estimate(end.point, multipliers, width), after
+            best, found = end._replace(multipliers=multipliers, width=width), after
         best = best._replace(steps=end.steps)
     return best, found

@@ -41,6 +41,11 @@ class _Quadratic(NamedTuple):
     image: Doubles
     """Σ step · column, for the step so far."""
 
+    @property
+    def value(self) -> float:
+        """With the penalty, and but for a constant."""
+        return float(np.abs(self.weights).sum() - self.pull @ self.weights + self.image @ self.image / 2)
+
 
 def solve_sparse_weights(design: Design, loss: Hinge, limits: Limits) -> Outcome:
     """The gap is the duality gap as a share of the objective or, once that is small, the last step's gain.
@@ -82,10 +87,15 @@ def _proximal_step(design: Design, curvature: Doubles, weights: Doubles, pull: D
     norms = columns.norms + _DAMPING * (1 + curvature.max() * design.column_squares[features])
     passes = min(_PASSES_PER_ROUND, 1 + _VALUES_BETWEEN_INTERRUPTS // columns.value_count)
     model = _Quadratic(norms, pull[features], weights[features], np.zeros(columns.width))
-    spent, goal = 0, _ACCURACY * violation.max()
+    spent, goal, momentum = 0, _ACCURACY * violation.max(), _MOMENTUM
     for _ in range(_MOST_ROUNDS):
         raise_if_cancelled()
-        violation_left, spent = _descend(columns.rows, model, passes), spent + passes
+        trial = model._replace(weights=model.weights.copy(), image=model.image.copy())
+        violation_left, spent = _descend(columns.rows, trial, passes, momentum), spent + passes
+        if momentum and not trial.value <= model.value:  # Only descent with no momentum is sure to descend.
+            momentum = 0.0
+            continue
+        model = trial
         # Among correlated features, each coordinate's violation is small long before the weights are right.
         support = int(np.count_nonzero(model.weights))
         if 0 < support <= _LARGEST_SOLVED_SUPPORT and _solve_price(columns.matrix, support) <= spent:
@@ -147,14 +157,14 @@ def _scaled_columns(design: Design, features: Indexes, curvature: Doubles) -> De
 
 
 @compiled_sums
-def _descend(columns: Rows, model: _Quadratic, passes: int) -> float:
+def _descend(columns: Rows, model: _Quadratic, passes: int, momentum: float) -> float:
     """Return the last pass's largest violation. A feature with no weight and little pull is not visited again."""
     norms, pull, weights, image = model
     order, seed, violation = np.arange(len(weights)), np.zeros(1, np.int64), 0.0
     count, moves = len(order), np.zeros(len(order))
     for done in range(passes):
         shuffle(order[:count], seed)
-        kept, violation, momentum = 0, 0.0, _MOMENTUM * (done < passes - 1)
+        kept, violation, momentum = 0, 0.0, momentum * (done < passes - 1)
         for feature in order[:count]:
             wanted = norms[feature] * weights[feature] + pull[feature] - row_dot(columns, feature, image)
             violation = max(violation, abs(_shrunk(wanted) - norms[feature] * weights[feature]))
