@@ -128,3 +128,11 @@ def test_several_targets_get_a_column_each_and_tiny_numbers_keep_every_digit(wri
     header, *lines = predict(write("1,2\n0.5,3\n"), "--scores", "--no-header")
     assert header == ["prediction", "prediction_2", "score", "score_2"]
     assert np.array_equal(np.array(lines, float), np.tile(fitted.predict(np.array([[1, 2], [0.5, 3]])), 2))
+
+
+def test_a_small_file_is_predicted_without_the_heavy_imports(write, model, tmp_path):
+    arguments = ["predict", str(tmp_path / "model.wm"), str(write(CLEAN)), "--out", str(tmp_path / "out.csv")]
+    code = f"import sys; from widemargin_service.cli.main import run; print(run({arguments}), *sys.modules)"
+    status, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert status == "0"
+    assert not {"joblib", "sklearn", "pandas", "litestar"} & set(modules)

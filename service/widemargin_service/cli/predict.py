@@ -42,7 +42,6 @@ def predict(
     """
     from widemargin.data.predictions import write_predictions
     from widemargin.data.read import read_batches
-    from widemargin.kernels.threads import thread_count
     from widemargin.model.inputs import Tally
     from widemargin.model.model import Wanted, load
     from widemargin.training.facts import printable
@@ -51,7 +50,7 @@ def predict(
     notes: list[str] = []
     batches = read_batches(loaded, data, reading.options(), id_column, tally, notes)
     with _destination(out, [model, data]) as stream:
-        write_predictions(loaded, batches, stream, Wanted(scores, probabilities), id_column, thread_count(None))
+        write_predictions(loaded, batches, stream, Wanted(scores, probabilities), id_column)
     if tally.filled or tally.unseen:
         notes.append(f"missing values filled: {tally.filled:,}; unseen categories: {tally.unseen:,}")
     for note in notes:

@@ -13,9 +13,11 @@ import numpy as np
 from widemargin.data.read import Batch
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.threads import thread_count
 from widemargin.model.model import Answer, Model, Wanted
 
 _CELLS_PER_WRITE = 1 << 17
+_SECONDS_ALONE = 0.05  # Counting the cores imports joblib, which takes about this long.
 _FORMULA = re.compile(r"\s*[-+=@＋－＝＠]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]+|[-+][\d.,]+([eE][-+]?\d+)?")
 
@@ -26,7 +28,7 @@ def inert(text: str) -> str:
 
 
 def write_predictions(
-    model: Model, batches: Iterable[Batch], stream: BinaryIO, wanted: Wanted, id_name: str | None, threads: int
+    model: Model, batches: Iterable[Batch], stream: BinaryIO, wanted: Wanted, id_name: str | None
 ) -> int:
     """A header, then one row for each input row, whose count is returned. A fault in the first batch writes nothing."""
     if wanted.probabilities and not model.decision.probability:
@@ -35,6 +37,8 @@ def write_predictions(
     labels = np.array([cell or '""' for cell in _cells(map(str, model.decision.classes))], object)  # No blank line.
     count, step = 0, 1 + _CELLS_PER_WRITE // len(header)
     for features, lines, ids in batches:
+        is_long = (count + len(lines)) * model.expansion.seconds_per_row > _SECONDS_ALONE
+        threads = thread_count(None) if is_long else 1
         for start in range(0, len(lines), step):
             try:
                 answer = model.answer(features[start : start + step], wanted, threads)
