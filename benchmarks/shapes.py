@@ -1,6 +1,6 @@
 """Seeded synthetic data of other shapes, beside the fastest right peer: python -m benchmarks.shapes [--only ...]
 
-It needs Linux and benchmarks/requirements.txt. The "batches" part times Model.predict beside onnxruntime.
+It needs Linux and benchmarks/requirements.txt.
 """
 
 import argparse
@@ -14,13 +14,11 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.preprocessing import normalize, scale
 
 from benchmarks.cases import Case, Split, held_out, narrow_csr
-from benchmarks.race import ONNXRUNTIME, Race
-from benchmarks.table import Table, duration, hardware, ratio
-from benchmarks.timing import interleaved
+from benchmarks.race import Race
+from benchmarks.table import Table, hardware
 from benchmarks.training import SPEED_HEADINGS, speed_cells, speed_ratios, summary
-from benchmarks.worker import Failed, TooSlow, prepare_environment
+from benchmarks.worker import Failed, prepare_environment
 
-_BATCH_SIZES = (1, 16, 256, 100_000)
 _FEWEST_TEST_ROWS = 2000
 
 
@@ -96,13 +94,6 @@ SHAPES = {
         ),
     )
 }
-BATCH_MODELS = (
-    Case("small", _clusters(400, width=30), "SVC", {"C": 1, "gamma": 0.03}, container="float32"),
-    Case("large", _clusters(10_000), "SVC", _USUAL, container="float32"),
-    Case("10 classes", _clusters(2000, classes=10), "SVC", _USUAL, container="float32"),
-    Case("regression", partial(surface, count=2000), "SVR", _USUAL, container="float32"),
-    Case("linear", _clusters(1000), "SVC", {"kernel": "linear", "C": 1}, container="float32"),
-)
 
 
 def time_shapes(names: list[str], most_rows: int | None) -> None:
@@ -120,43 +111,15 @@ def time_shapes(names: list[str], most_rows: int | None) -> None:
     print(summary("Shapes", ratios))
 
 
-def _time_model(case: Case, sizes: list[int], table: Table) -> None:
-    split = case.load(Path())
-    tiled = np.arange(max(sizes)) % len(split.test_target)
-    with Race(case, split._replace(test_rows=split.test_rows[tiled], test_target=split.test_target[tiled])) as race:
-        ours = race.start(race.ours)
-        ours.call("fit")
-        ours.call("predict_through_model")
-        workers = {"ours": ours, "theirs": race.adopting(ONNXRUNTIME)}
-        vectors = len(ours.call("dual").support)
-        for count in sizes:
-            ours.call("predict", count)
-            times = interleaved({name: partial(worker.call, "predict", count) for name, worker in workers.items()}, 1)
-            cells = *map(duration, times.values()), ratio(times["theirs"] / times["ours"])
-            table.row(case.name, f"{vectors:,}", f"{count:,}", *cells)
-
-
-def time_batches(most_rows: int | None) -> None:
-    table = Table("Model", "Support vectors", "Rows", "Model.predict", "onnxruntime", "Ratio")
-    for case in BATCH_MODELS:
-        try:
-            _time_model(case, [count for count in _BATCH_SIZES if count <= (most_rows or count)], table)
-        except (Failed, TooSlow) as error:
-            table.row(case.name, f"failed: {error}")
-
-
 def main() -> None:
-    parts = [*SHAPES, "batches"]
+    parts = list(SHAPES)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, metavar="PART", help=" ".join(parts))
     parser.add_argument("--most-rows", type=int, help="thin the data, to try the benchmark itself")
     options = parser.parse_args()
     prepare_environment()
     print(hardware())
-    if names := [name for name in options.only if name in SHAPES]:
-        time_shapes(names, options.most_rows)
-    if "batches" in options.only:
-        time_batches(options.most_rows)
+    time_shapes(options.only, options.most_rows)
 
 
 if __name__ == "__main__":
