@@ -65,6 +65,7 @@ def _serve_in_every_precision(path: Path) -> None:
         expansion = replace(model.expansion, vectors=model.expansion.vectors.astype(dtype), single_precision=single)
         replace(model, expansion=expansion).save(path)
         load_version(path.stem, 1, path)
+        expansion.scores(np.zeros((1, expansion.width), dtype))  # Scaling may have kept every trial row sparse.
         if not model.inputs.schema.columns:
             model.predict(np.zeros((1, model.inputs.schema.width), dtype))
 

@@ -12,12 +12,12 @@ from scipy.sparse import csr_array, hstack, issparse
 
 from widemargin.errors import InputError
 from widemargin.kernels.binding import bind
-from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense
+from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, unpacked
 from widemargin.model.cells import UNSEEN
 from widemargin.model.encoding import CATEGORY_COUNT, fill_and_scale, one_hot
 from widemargin.model.raw import RawReader
 from widemargin.model.schema import Column, Schema
-from widemargin.model.sparse import sparse_matrix
+from widemargin.model.sparse import from_parts, sparse_matrix
 from widemargin.model.spelling import missing_numbers
 
 _LONGEST_EXAMPLE = 1000
@@ -187,7 +187,8 @@ class Inputs:
         if raw.shape[1] != self.schema.width:
             raise InputError(f"expected rows of {self.schema.width} values, but got {raw.shape[1]}")
         if self.scaled is not None:
-            return self._from_sparse(csr_array(raw), tally, nan_is_missing)
+            starts, columns, values = unpacked(raw)
+            return self._from_sparse(from_parts(values, columns, starts, raw.shape), tally, nan_is_missing)
         unusable, filled, unseen, out_of_range = self.fill_and_scale(raw, nan_is_missing)
         if unusable >= 0:
             row, position = divmod(unusable, raw.shape[1])
@@ -226,11 +227,11 @@ class Inputs:
         if self.shift is not None and (shifted := self.shift.nonzero()[0]).size:
             parts = np.tile(self.shift[shifted], count), np.tile(columns[shifted], count)
             raw = raw - csr_array((*parts, np.arange(count + 1) * len(shifted)), raw.shape)
-        slots = columns.searchsorted(raw.indices).clip(max=len(columns) - 1)
+        slots = np.minimum(columns.searchsorted(raw.indices), len(columns) - 1)
         with np.errstate(over="ignore"):
             values = np.where(columns[slots] == raw.indices, raw.data * scale[slots], raw.data)
         self._require_finite(raw, values)
-        return as_matrix(csr_array((values, raw.indices, raw.indptr), raw.shape))
+        return from_parts(values, raw.indices, raw.indptr, raw.shape)
 
     @cached_property
     def _scaled_columns(self) -> NDArray[np.int64]:

@@ -20,7 +20,7 @@ def sparse_matrix(rows: Any) -> Matrix:
     return as_matrix(rows)
 
 
-def from_parts(values: ArrayLike, columns: ArrayLike, starts: ArrayLike, shape: tuple[int, int]) -> Matrix:
+def from_parts(values: ArrayLike, columns: ArrayLike, starts: ArrayLike, shape: tuple[int, ...]) -> Matrix:
     """`as_matrix` of a copy of these CSR arrays."""
     data, indices, indptr = np.array(values, np.float64), np.array(columns, np.int64), np.array(starts, np.int64)
     matrix = csr_array.__new__(csr_array)  # As unpickling does.
