@@ -105,6 +105,13 @@ def test_untidy_sparse_rows_are_tidied_and_malformed_ones_refused():
             model.predict(broken)
 
 
+def test_many_rows_by_index_read_as_few_do():
+    rows, inputs = random_rows(1000, 0.6), Inputs(Schema("sparse", WIDTH, index_base=1))
+    by_index = [{str(place + 1): value for place, value in enumerate(row)} for row in rows.tolist()]
+    for count in (2, 1000):
+        np.testing.assert_array_equal(inputs.from_rows(by_index[:count]).toarray(), rows[:count])
+
+
 def test_a_table_reads_alike_in_few_rows_and_in_many():
     columns = Column("size"), Column("code", ("1", "7", "True")), Column("site", ("north", "south"))
     inputs = Inputs(Schema("table", 3, columns), fill=np.array([9.0, 0, 0]))

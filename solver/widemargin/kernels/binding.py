@@ -9,6 +9,7 @@ callee is not compiled again, and gives the same bits as it does from Python.
 
 import struct
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -62,11 +63,18 @@ def _unbox_words(kind: _WordsType, words: Any, unboxer: Any) -> Any:
     return NativeValue(unboxer.pyapi.bytes_as_string(words))
 
 
+class PickledByFields:
+    """For a dataclass that caches what belongs to one process, such as bound functions."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
 def bind(function: Any, fixed: tuple[Any, ...], *examples: Any) -> Callable[..., Any]:
     """`function` with `fixed`, tuples of numbers, C-ordered arrays and bound functions, as its first argument.
 
     The result checks no types: each argument must have its example's, and an array must be C-ordered. It holds
-    addresses, so its owner must leave it out when pickled.
+    addresses, so it cannot be pickled: see `PickledByFields`.
     """
     parts: list[bytes] = []
     key = function, _write(fixed, parts), _write(examples, [])

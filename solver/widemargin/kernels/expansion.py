@@ -1,12 +1,13 @@
 """f(x) = Σ coefficient · k(vector, x) + intercept, for one or more outputs that share their vectors."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from widemargin.kernels.binding import PickledByFields
 from widemargin.kernels.functions import Kernel
 from widemargin.kernels.matrix import Doubles, Matrix, in_fastest_layout, is_dense, to_dense
 from widemargin.kernels.panels import pack, sparse_weights
@@ -36,7 +37,7 @@ class Scoring(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class Expansion(PickledByFields):
     kernel: Kernel
     vectors: Matrix
     coefficients: Matrix
@@ -44,10 +45,6 @@ class Expansion:
     intercepts: Doubles
     single_precision: bool = False
     """Whether float32 kernel values are accurate enough. Sums are float64 either way."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The packed form belongs to one processor, so it is not pickled."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _packed(self) -> _Packed:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, issparse
 
 from widemargin.errors import InputError
-from widemargin.kernels.binding import bind
+from widemargin.kernels.binding import PickledByFields, bind
 from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, unpacked
 from widemargin.model.cells import UNSEEN
 from widemargin.model.encoding import CATEGORY_COUNT, fill_and_scale, one_hot
@@ -36,7 +36,7 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Inputs(PickledByFields):
     """A numeric column is one feature, (raw − shift) × scale. A categorical one is a 0/1 feature for each category.
 
     Each array has one entry for each raw column. Every method returns finite features, or raises an InputError that
@@ -52,9 +52,6 @@ class Inputs:
     high: Doubles | None = None
     scaled: Doubles | None = None
     """For wide, sparse data: the only columns that `shift` and `scale` have entries for, in rising order."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def plain(

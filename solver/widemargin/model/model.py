@@ -1,7 +1,7 @@
 """The one trained model, and the one prediction path behind the estimators, the command line and the server."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from widemargin.atomic import atomic_writer
 from widemargin.errors import InputError
+from widemargin.kernels.binding import PickledByFields
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 from widemargin.kernels.threads import parallel_map, thread_count
@@ -46,16 +47,13 @@ class Answer(msgspec.Struct, gc=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(PickledByFields):
     """Raw rows → `inputs` → features → `expansion` → outputs → `decision` → answers."""
 
     inputs: Inputs
     expansion: Expansion
     decision: Decision
     record: Record
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __repr__(self) -> str:
         vectors = self.record.support_vectors

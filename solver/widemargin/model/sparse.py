@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from widemargin.kernels.compiler import compiled_briefly
@@ -20,8 +19,10 @@ def sparse_matrix(rows: Any) -> Matrix:
     return as_matrix(rows)
 
 
-def from_parts(values: ArrayLike, columns: ArrayLike, starts: ArrayLike, shape: tuple[int, ...]) -> Matrix:
-    """`as_matrix` of a copy of these CSR arrays."""
+def from_parts(values: Any, columns: Any, starts: Any, shape: tuple[int, ...]) -> Matrix:
+    """`as_matrix` of these CSR arrays, which are not changed."""
+    if len(values) > _MOST_COPIED_VALUES:
+        return as_matrix(csr_array((values, columns, starts), shape))
     data, indices, indptr = np.array(values, np.float64), np.array(columns, np.int64), np.array(starts, np.int64)
     matrix = csr_array.__new__(csr_array)  # As unpickling does.
     vars(matrix).update(_BLANK, data=data, indices=indices, indptr=indptr, _shape=shape)
