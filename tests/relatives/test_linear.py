@@ -158,6 +158,11 @@ def test_a_huge_c_gives_least_absolute_deviations():
     assert np.abs(LinearSVR(C=1e6).fit(X, y).predict(X) - y).sum() == pytest.approx(-dual.fun, rel=1e-5)
 
 
+def test_many_empty_rows_give_the_median():
+    y = np.random.default_rng(0).exponential(size=6001)
+    assert LinearSVR(C=100).fit(csr_array((6001, 3)), y).intercept_ == pytest.approx(np.median(y), abs=2e-3)
+
+
 def test_a_tube_that_holds_every_row_needs_no_weights():
     assert not LinearSVR(epsilon=1).fit([[0], [1], [2]], [0, 0, 0.6]).coef_.any()
 

@@ -23,7 +23,8 @@ _REACH = 0.5  # How far scores are expected to move yet, as a share of the large
 _ROUNDING = 1e-14
 _VALUES_BETWEEN_INTERRUPTS = 200_000_000
 
-Contenders: TypeAlias = NDArray[np.uint32]
+Numbers: TypeAlias = NDArray[np.uint32]
+"""Numba tests a signed index for a count from the end, every time that it is used."""
 
 
 class _Descent(NamedTuple):
@@ -39,7 +40,7 @@ class _Descent(NamedTuple):
 
 
 class _Lists(NamedTuple):
-    classes: Contenders
+    classes: Numbers
     """Rows × outputs. The classes that contend for a row come first."""
     sizes: Indexes
     room: Doubles
@@ -94,7 +95,7 @@ def objective_and_gap(
 
 
 @helper
-def shuffle(order: Indexes, seed: Indexes) -> None:
+def shuffle(order: Indexes | Numbers, seed: Indexes) -> None:
     """Fisher and Yates's shuffle, with Knuth's 64-bit linear congruential generator."""
     state = np.uint64(seed[0])
     for place in range(len(order) - 1, 0, -1):
@@ -124,7 +125,7 @@ def _visit_rows(
     that moves is carried on by `momentum` times its last move, as in the heavy-ball method.
     """
     weights, beta, norms, seed = descent.weights[0], descent.beta.reshape(-1), descent.norms, descent.seed
-    active, count, moves, ascent = np.arange(len(beta)), 0, descent.moves.reshape(-1), 0.0
+    active, count, moves, ascent = np.empty(len(beta), np.uint32), 0, descent.moves.reshape(-1), 0.0
     for row in range(len(beta)):
         pull = loss.target[row] - descent.scores[row, 0] + norms[row] * beta[row]
         active[count] = row
@@ -159,7 +160,7 @@ def _visit_rows(
 
 
 @helper
-def _keep_contenders(loss: MulticlassHinge, descent: _Descent, row: int, reach: float, classes: Contenders) -> int:
+def _keep_contenders(loss: MulticlassHinge, descent: _Descent, row: int, reach: float, classes: Numbers) -> int:
     """Keep the row's own class and those that a move of the scores by `reach` could free. Count 0 if it is settled."""
     beta, scores, level, count, near = descent.beta, descent.scores, -math.inf, 0, 0
     for output in classes:
@@ -174,7 +175,7 @@ def _keep_contenders(loss: MulticlassHinge, descent: _Descent, row: int, reach: 
 
 @helper
 def _visit_classes(
-    rows: Rows, loss: MulticlassHinge, descent: _Descent, row: int, classes: Contenders, momentum: float, room: Doubles
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, row: int, classes: Numbers, momentum: float, room: Doubles
 ) -> tuple[float, float]:
     """Move the row's multipliers for these classes. Return their largest violation, and how far the dual rose."""
     weights, beta, norms, scores, _, moves = descent
@@ -197,7 +198,7 @@ def _visit_classes(
 
 @helper
 def _pass_by_class(
-    rows: Rows, loss: MulticlassHinge, descent: _Descent, active: Indexes, lists: _Lists, reach: float, momentum: float
+    rows: Rows, loss: MulticlassHinge, descent: _Descent, active: Numbers, lists: _Lists, reach: float, momentum: float
 ) -> tuple[int, int, float, float]:
     """Return how many rows stay active and how many scores they took, and the rest as `_visit_classes` does."""
     kept, scored, violation, ascent, last = 0, 0, 0.0, 0.0, len(active) - 1
@@ -218,7 +219,7 @@ def _visit_rows_by_class(
     """The same with one multiplier for each class. A visit scores only the classes that still contend for the row."""
     size, outputs = descent.beta.shape
     lists = _Lists(np.empty((size, outputs), np.uint32), np.empty(size, np.int64), np.empty((2, outputs)))
-    active, count, budget, ascent = np.arange(size), 0, visits * outputs, 0.0
+    active, count, budget, ascent = np.empty(size, np.uint32), 0, visits * outputs, 0.0
     for row in range(size):
         for output in range(outputs):
             lists.classes[row, output] = output

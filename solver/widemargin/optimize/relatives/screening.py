@@ -39,7 +39,7 @@ def screened(design: Design, loss: Hinge, multipliers: Doubles, keep: NDArray[np
     kept, settled = np.flatnonzero(keep), np.where(keep[:, None], 0.0, multipliers)
     sides = [side for side in (settled.clip(min=0), settled.clip(max=0)) if side.any()]
     totals = np.array([side.sum() for side in sides])
-    means = np.reshape([design.combine(side)[:-1, 0] for side in sides], (-1, design.width - 1)) / totals[:, None]
+    means = np.reshape([design.combine(side) for side in sides], (-1, design.width))[:, :-1] / totals[:, None]
     targets = np.array([loss.target @ side[:, 0] for side in sides]) / totals
     rows = design.matrix[kept]
     rows = np.vstack([rows, means]) if is_dense(rows) else vstack([rows, csr_array(means)], format="csr")
