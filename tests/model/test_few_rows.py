@@ -52,11 +52,11 @@ def make_model(kernel="rbf", density=1.0, single=False, decision="two", scaled=F
     ],
 )
 def test_a_row_gets_the_same_bits_alone_as_in_a_batch(options, dtype):
-    model, rows = make_model(**options), random_rows(3000, 0.5).astype(dtype)
+    model, rows = make_model(**options), random_rows(8000, 0.5).astype(dtype)
     rows.setflags(write=False)
     for method in (model.predict, model.decision_function, *[model.predict_proba] * bool(model.decision.probability)):
         together = method(rows)
-        for part in (slice(5, 6), slice(0, 14, 2), slice(0, 0)):
+        for part in (slice(7999, None), slice(2000, 5000), slice(0, 14, 2), slice(0, 0)):
             for few in (rows[part], np.asfortranarray(rows[part]), rows[part].astype(">f8"), pd.DataFrame(rows[part])):
                 np.testing.assert_array_equal(method(few), together[part])
         np.testing.assert_array_equal(method(rows[5:6].tolist()), together[5:6])
@@ -65,13 +65,14 @@ def test_a_row_gets_the_same_bits_alone_as_in_a_batch(options, dtype):
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [(np.nan, "row 1, column 3: .* NaN"), (-np.inf, "row 1, column 3: .* infinity"), (1e200, "row 1: .* overflows")],
+    [(np.nan, ", column 3: .* NaN"), (-np.inf, ", column 3: .* infinity"), (1e200, ": .* overflows")],
 )
-def test_a_bad_value_is_named(value, message):
-    rows = random_rows(2)
-    rows[1, 3] = value
+@pytest.mark.parametrize("count", [2, 8000])
+def test_a_bad_value_is_named(value, message, count):
+    rows = random_rows(count)
+    rows[-1, 3] = value
     for given in (rows, csr_array(rows)):
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InputError, match=f"row {count - 1}{message}"):
             make_model("poly").predict(given)
 
 

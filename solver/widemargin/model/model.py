@@ -1,6 +1,8 @@
 """The one trained model, and the one prediction path behind the estimators, the command line and the server."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ from widemargin.model.record import Record
 from widemargin.model.shortcut import Shortcut, shortcut
 
 _OUTPUTS_PER_SLICE = 1 << 18
+_VALUES_PER_SLICE = 1 << 17
 _LARGEST_ANSWER = 1e300
 
 
@@ -96,7 +99,20 @@ class Model(PickledByFields):
     def _answer_rows(self, rows: Any, wanted: Wanted, n_jobs: int | None) -> Answer:
         if (outputs := self._shortcut(rows)) is not None:
             return self._decide(outputs, wanted)
-        return self.answer(self.inputs.features(rows), wanted, thread_count(n_jobs))
+        threads = thread_count(n_jobs)
+        if type(rows) is np.ndarray and rows.ndim == 2 and rows.size > _VALUES_PER_SLICE:
+            with suppress(InputError):  # It is raised again below, with the row's number in the whole array.
+                return self._answer_array(rows, wanted, threads)
+        return self.answer(self.inputs.features(rows), wanted, threads)
+
+    def _answer_array(self, rows: NDArray[Any], wanted: Wanted, threads: int) -> Answer:
+        """Each thread makes features of one slice at a time, so the array is never copied whole."""
+        step = 48 * (1 + _VALUES_PER_SLICE // (48 * rows.shape[1]))
+
+        def answer_slice(start: int) -> Answer:
+            return self.answer(self.inputs.features(rows[start : start + step]), wanted, threads)
+
+        return _joined(answer_slice, range(0, len(rows), step), threads)
 
     @cached_property
     def _shortcut(self) -> Shortcut:
@@ -111,13 +127,10 @@ class Model(PickledByFields):
         return 48 + _OUTPUTS_PER_SLICE // len(self.expansion.intercepts)
 
     def _answer_in_slices(self, features: Matrix, wanted: Wanted, threads: int) -> Answer:
-        def answer_slice(start: int) -> tuple[Any, ...]:
-            outputs = self.outputs(features[start : start + self._slice_rows], threads, start)
-            return msgspec.structs.astuple(self._decide(outputs, wanted))
+        def answer_slice(start: int) -> Answer:
+            return self._decide(self.outputs(features[start : start + self._slice_rows], threads, start), wanted)
 
-        slices = parallel_map(answer_slice, range(0, features.shape[0], self._slice_rows), threads)
-        joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in zip(*slices, strict=True)]
-        return Answer(*joined)
+        return _joined(answer_slice, range(0, features.shape[0], self._slice_rows), threads)
 
     def _decide(self, outputs: Doubles, wanted: Wanted) -> Answer:
         decision = self.decision
@@ -142,6 +155,12 @@ class Model(PickledByFields):
         """Write the model file atomically. With `replace=False`, an existing file raises FileExistsError."""
         with atomic_writer(path, replace=replace) as stream:
             stream.write(self.to_bytes())
+
+
+def _joined(answer_slice: Callable[[int], Answer], starts: range, threads: int) -> Answer:
+    slices = map(msgspec.structs.astuple, parallel_map(answer_slice, starts, threads))
+    joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in zip(*slices, strict=True)]
+    return Answer(*joined)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
