@@ -9,7 +9,8 @@ from widemargin.training.compaction.student import Student
 
 _SMALLEST_STEP, _LARGEST_STEP = 1.25, 2.0
 # Past the first rungs, the search stops if even a squared error that fell as size^−1.5 would miss the tolerance.
-_SIZE_FOR_FORECAST, _STEEPEST_DECLINE = 100, 1.5
+# If the vectors are only chosen and not moved, it falls as 1 / size, like that of any greedy approximation.
+_SIZE_FOR_FORECAST, _DECLINE_IF_MOVED, _DECLINE_IF_CHOSEN = 100, 1.5, 1.0
 _EXCESS_FOR_ROUGH_RUNG = 8
 
 
@@ -38,7 +39,7 @@ def smallest_within(student: Student, judge: Judge, tolerance: float, cap: int |
             return True
         if student.size >= limit or stored_numbers(model) >= stored_numbers(student.teacher):
             return False
-        at_best = loss.forecast((limit / student.size) ** _STEEPEST_DECLINE)
+        at_best = loss.forecast((limit / student.size) ** (_DECLINE_IF_MOVED if student.moved else _DECLINE_IF_CHOSEN))
         if student.size >= _SIZE_FOR_FORECAST and at_best.excess(tolerance) > 1:
             return False
         size = math.ceil(student.size * min(_LARGEST_STEP, max(_SMALLEST_STEP, excess**0.75)))

@@ -28,7 +28,7 @@ _CANDIDATES_PER_CHOICE, _FEWEST_REJECTED, _MOST_REJECTED = 3, 64, 768
 _FEWEST_ROWS, _ROWS_PER_VECTOR, _MOST_KERNEL_VALUES = 8192, 32, 1 << 25
 _MOST_MOVES, _FEWEST_MOVES = 30, 3
 _WORK_FOR_MOVES, _WORK_FOR_ROUGH_MOVES = 1.5e11, 1.5e10
-_ANCHOR_SHARE, _SIZE_FOR_HALF_ANCHOR, _LEAST_DISTANCE = 3, 100, 1e-3
+_ANCHOR_SHARE, _SIZE_FOR_HALF_ANCHOR, _LEAST_DISTANCE = 8, 100, 1e-3
 _FIRST_MOVE = 0.01
 _SCORE_TOLERANCE = 1e-3
 
@@ -52,6 +52,8 @@ class Student:
         self._need = np.ones(vectors.shape[0])
         self._dilution = len(teacher.classes) // 2 if has_pairs(teacher) else 1
         """How many vectors there are for each that feeds a given output."""
+        self._ever_moved = self.moved = False
+        """Whether any advance, and whether the last one, could afford to move the vectors."""
 
     @property
     def size(self) -> int:
@@ -67,7 +69,9 @@ class Student:
         other._vectors, other._owners = stacked(other._vectors, self._vectors), self._owners
         other._unused = np.setdiff1d(other._unused, found_among(teacher.expansion.vectors, self._vectors))
         other._refit()
-        other.advance(other.size)
+        if self._ever_moved:  # They were moved on cheaper rungs too, so the usual budget would not undo that.
+            other._move(math.inf)
+            other._refit()
         return other
 
     def advance(self, size: int, rough: bool = False) -> None:
@@ -108,8 +112,10 @@ class Student:
         """L-BFGS on the vectors' positions, with the coefficients solved for at each step (variable projection)."""
         parts, kernel = self._parts(self._owners), self._bench.kernel
         moves = self._affordable_moves(parts, budget)
-        if moves < _FEWEST_MOVES:
+        self.moved = moves >= _FEWEST_MOVES
+        if not self.moved:
             return
+        self._ever_moved = True
         start = to_dense(self._vectors)
         first_error, first_gradient, influence = self._error(parts, start)
         if not (first_error > 0 and influence.any()):
@@ -152,7 +158,7 @@ class Student:
         self._need = errors + 0.1 * errors.mean()
 
     def _anchored(self, lesson: Lesson, fit: Fit, error: float) -> Lesson:
-        """The lesson, with the distance from the teacher set to weigh a few times as much as the error at its rows.
+        """The lesson, with the distance from the teacher set to weigh several times as much as the error at its rows.
 
         So the pull has no units, and fades with the error. It is weaker on a few vectors, which cannot learn by heart.
         """
