@@ -52,7 +52,8 @@ def form_of(kernel: Kernel, by_differences: bool = False) -> Form:
             return Form(_TANH, 1, gamma, coef0, 0.0, False)
         case "rbf":
             rate = gamma / math.log(2)
-            return Form(_EXPONENTIAL, 1, -rate if by_differences else 2 * rate, 0.0, -rate, by_differences)
+            scale, norm_scale = (-rate, 0.0) if by_differences else (2 * rate, -rate)
+            return Form(_EXPONENTIAL, 1, scale, 0.0, norm_scale, by_differences)
 
 
 @helper

@@ -20,9 +20,9 @@ def project(matrix: Matrix, centre: Doubles, index: Indexes, weights: Doubles) -
     """(matrix[index] − centre) · weights. A sparse matrix has no centre, and may be wider than the weights."""
     out = np.empty(len(index))
     if is_dense(matrix):
-        _project_dense(read_only(matrix), centre, index, weights, out)
+        project_dense(read_only(matrix), centre, index, weights, out)
     else:
-        _project_sparse(unpacked(matrix), index, weights, out)
+        project_sparse(unpacked(matrix), index, weights, out)
     return out
 
 
@@ -43,7 +43,7 @@ def _combine_sparse(matrix: Csr, index: Indexes, coefficients: Doubles, weights:
 
 
 @compiled_sums
-def _project_dense(matrix: Floats, centre: Doubles, index: Indexes, weights: Doubles, out: Doubles) -> None:
+def project_dense(matrix: Floats, centre: Doubles, index: Indexes, weights: Doubles, out: Doubles) -> None:
     for position in range(len(index)):
         row, total = index[position], 0.0
         for column in range(len(weights)):
@@ -52,7 +52,7 @@ def _project_dense(matrix: Floats, centre: Doubles, index: Indexes, weights: Dou
 
 
 @compiled
-def _project_sparse(matrix: Csr, index: Indexes, weights: Doubles, out: Doubles) -> None:
+def project_sparse(matrix: Csr, index: Indexes, weights: Doubles, out: Doubles) -> None:
     for position in range(len(index)):
         row, total = index[position], 0.0
         for entry in range(np.uint64(matrix.starts[row]), np.uint64(matrix.starts[row + 1])):

@@ -140,12 +140,12 @@ def to_sparse(matrix: Matrix) -> Matrix:
 def _non_zeros(matrix: Floats) -> Csr:
     room = non_zero_count(matrix) + 1
     result = Csr(np.zeros(len(matrix) + 1, np.int64), np.empty(room, np.int64), np.empty(room))
-    _collect_non_zeros(read_only(matrix), result)
+    collect_non_zeros(read_only(matrix), result)
     return Csr(result.starts, result.columns[:-1], result.values[:-1])
 
 
 @compiled
-def _collect_non_zeros(matrix: Floats, result: Csr) -> None:
+def collect_non_zeros(matrix: Floats, result: Csr) -> None:
     starts, columns, values = result
     end = np.uint64(0)
     for row in range(matrix.shape[0]):

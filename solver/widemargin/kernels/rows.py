@@ -61,12 +61,12 @@ def sparse_rows(matrix: Csr, index: Indexes, head: Indexes, norm_scale: float, d
     # Pages that are never written take no memory, so room for every non-zero in both parts costs nothing.
     parts = (Csr(np.zeros(len(index) + 1, np.int64), np.empty(room, np.int64), np.empty(room, dtype)) for _ in range(2))
     rows = SparseRows(np.empty(len(index), dtype), int(head[-1]), *parts)
-    _split_columns(matrix, index, head, norm_scale, rows)
+    split_columns(matrix, index, head, norm_scale, rows)
     return rows
 
 
 @compiled
-def _split_columns(matrix: Csr, index: Indexes, places: Indexes, norm_scale: float, rows: SparseRows) -> None:
+def split_columns(matrix: Csr, index: Indexes, places: Indexes, norm_scale: float, rows: SparseRows) -> None:
     head, tail = rows.head, rows.tail
     head_end = tail_end = 0
     for row in range(len(index)):

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 from widemargin.kernels.binding import bind, call, constants
 from widemargin.kernels.compiler import compiled, helper
 from widemargin.kernels.functions import Form
-from widemargin.kernels.linear import _project_dense, _project_sparse
-from widemargin.kernels.matrix import Csr, Doubles, Floats, Indexes, Matrix, _collect_non_zeros, read_only
+from widemargin.kernels.linear import project_dense, project_sparse
+from widemargin.kernels.matrix import Csr, Doubles, Floats, Indexes, Matrix, collect_non_zeros, read_only
 from widemargin.kernels.panels import Panels, Weights
-from widemargin.kernels.rows import DenseRows, SparseRows, _split_columns, subtract_centre
+from widemargin.kernels.rows import DenseRows, SparseRows, split_columns, subtract_centre
 from widemargin.kernels.space import Space
 from widemargin.kernels.sweep import Plan, Sums, sweep, sweep_claimed_rows
 
@@ -45,7 +45,7 @@ def kernel_scorer(space: Space, swept: Swept, dtype: DTypeLike | None) -> Scorer
     """As `linear_scorer`. Vectors in the dense layout take only dense rows."""
     if space.dense:
         return bind(_sweep_dense_rows, (swept, space.centre), _dense(dtype), _OUT)
-    score = bind(_sweep_sparse_rows, (swept, space._head), *_CSR, _OUT)
+    score = bind(_sweep_sparse_rows, (swept, space.head), *_CSR, _OUT)
     return _taking_csr(score) if dtype is None else bind(_score_non_zeros, (score,), _dense(dtype), _OUT)
 
 
@@ -106,7 +106,7 @@ def _project_dense_rows(bound: Any, matrix: Floats, out: Doubles) -> float:
     every, products = np.empty(len(out), np.int64), np.empty(len(out))
     _begin(intercepts, out, every)
     for output in range(len(weights)):
-        _project_dense(matrix, origin, every, weights[output], products)
+        project_dense(matrix, origin, every, weights[output], products)
         _add_column(products, out, output)
     return _peak(out)
 
@@ -117,7 +117,7 @@ def _project_sparse_rows(bound: Any, starts: Indexes, columns: Indexes, values: 
     every, products = np.empty(len(out), np.int64), np.empty(len(out))
     _begin(intercepts, out, every)
     for output in range(len(weights)):
-        _project_sparse(Csr(starts, columns, values), every, weights[output], products)
+        project_sparse(Csr(starts, columns, values), every, weights[output], products)
         _add_column(products, out, output)
     return _peak(out)
 
@@ -128,7 +128,7 @@ def _sweep_dense_rows(bound: Any, matrix: Floats, out: Doubles) -> float:
     every, dtype = np.empty(len(out), np.int64), panels.offsets.dtype
     _begin(intercepts, out, every)
     rows = DenseRows(np.empty(len(out), dtype), len(centre), np.empty(matrix.shape, dtype))
-    subtract_centre(matrix, every, centre, 0.0 if form.by_differences else form.norm_scale, rows.offsets, rows.values)
+    subtract_centre(matrix, every, centre, form.norm_scale, rows.offsets, rows.values)
     sweep_claimed_rows(form, rows, every, panels, Sums(out, weights), plan, np.zeros(1, np.int64))
     return _peak(out)
 
@@ -141,7 +141,7 @@ def _sweep_sparse_rows(bound: Any, starts: Indexes, columns: Indexes, values: Do
     head = Csr(np.zeros(len(starts), np.int64), np.empty(room, np.int64), np.empty(room, dtype))
     tail = Csr(np.zeros(len(starts), np.int64), np.empty(room, np.int64), np.empty(room, dtype))
     rows = SparseRows(np.empty(len(out), dtype), places[-1], head, tail)
-    _split_columns(Csr(starts, columns, values), every, places, 0.0 if form.by_differences else form.norm_scale, rows)
+    split_columns(Csr(starts, columns, values), every, places, form.norm_scale, rows)
     sweep_claimed_rows(form, rows, every, panels, Sums(out, weights), plan, np.zeros(1, np.int64))
     return _peak(out)
 
@@ -150,5 +150,5 @@ def _sweep_sparse_rows(bound: Any, starts: Indexes, columns: Indexes, values: Do
 def _score_non_zeros(bound: Any, matrix: Floats, out: Doubles) -> Any:
     """Pages that are never written take no memory, so room for every element costs less than counting them would."""
     starts, columns, values = np.zeros(len(out) + 1, np.int64), np.empty(matrix.size, np.int64), np.empty(matrix.size)
-    _collect_non_zeros(matrix, Csr(starts, columns, values))
+    collect_non_zeros(matrix, Csr(starts, columns, values))
     return call(constants(bound)[0], (starts, columns[: starts[-1]], values[: starts[-1]], out))

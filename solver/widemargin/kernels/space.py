@@ -33,9 +33,8 @@ class Space:
         self.norms = np.empty(len(index))
         """The squared distance of each vector from the centre."""
         if self.dense:
-            self._find_centre(
-                read_only(matrix), index, len(index) > 0 and (kernel.name == "rbf" or may_centre), threads
-            )
+            centred = len(index) > 0 and (kernel.name == "rbf" or may_centre)
+            self._find_centre(read_only(matrix), index, centred, threads)
         else:
             _measure_sparse(unpacked(matrix), index, self.norms)
         cancels = kernel.name == "rbf" and not kernel.gamma * self.norms.max(initial=0) <= _LARGEST_EXPANDED_NORM
@@ -43,27 +42,19 @@ class Space:
         if cancels:
             self.dense = self.dense or matrix.nnz >= _DENSITY_FOR_DENSE_DIFFERENCES * matrix.shape[0] * self.width
             self.centre = np.zeros(self.width if self.dense else 0)
-        self._head = np.zeros(1, np.int64) if self.dense or cancels else _head_columns(matrix, index)
+        self.head = np.zeros(1, np.int64) if self.dense or cancels else _head_columns(matrix, index)
         self.terms = float(self.width if self.dense else matrix.nnz / max(1, matrix.shape[0]))
         """The terms in a typical dot product."""
 
     def _find_centre(self, matrix: Floats, index: Indexes, centred: bool, threads: int) -> None:
         """The mean of the rows, but for wild ones, which would drag it away from all the others."""
+        centre = self.centre
 
         def centre_on(averaged: Indexes) -> None:
-            sums = in_slices(
-                lambda some: _sum_rows(matrix, averaged[some], 1 / max(1, len(averaged))),
-                len(averaged),
-                self.width,
-                threads,
-            )
-            self.centre[:] = sum(sums)
-            in_slices(
-                lambda some: _measure(matrix, index[some], self.centre, self.norms[some]),
-                len(index),
-                self.width,
-                threads,
-            )
+            share, width = 1 / max(1, len(averaged)), self.width
+            sums = in_slices(lambda some: _sum_rows(matrix, averaged[some], share), len(averaged), width, threads)
+            centre[:] = sum(sums)
+            in_slices(lambda some: _measure(matrix, index[some], centre, self.norms[some]), len(index), width, threads)
 
         centre_on(index if centred else index[:0])
         kept = np.arange(len(index) if centred and len(index) > _WILD else 0)
@@ -78,17 +69,17 @@ class Space:
 
     def rows(self, matrix: Matrix, index: Indexes, dtype: DTypeLike, threads: int = 1) -> Rows:
         """matrix[index] for the tile. A sparse matrix may be wider than the vectors, which are zero there."""
-        norm_scale = 0.0 if self.form.by_differences else self.form.norm_scale
+        norm_scale = self.form.norm_scale
         if not self.dense:
-            return sparse_rows(unpacked(matrix), index, self._head, norm_scale, dtype)
+            return sparse_rows(unpacked(matrix), index, self.head, norm_scale, dtype)
         if is_dense(matrix):
             return dense_rows(matrix, index, self.centre, norm_scale, dtype, threads)
         matrix = matrix[index]
         rows = dense_rows(matrix[:, : self.width].toarray(), np.arange(len(index)), self.centre, norm_scale, dtype)
-        if matrix.shape[1] > self.width and self.form.norm_scale:
+        if matrix.shape[1] > self.width and self.kernel.name == "rbf":
             with np.errstate(over="ignore"):
                 unseen = matrix[:, self.width :].astype(np.float64).power(2).sum(axis=1)
-                rows.offsets[:] += self.form.norm_scale * unseen
+                rows.offsets[:] += (norm_scale or self.form.scale) * unseen
         return rows
 
 
