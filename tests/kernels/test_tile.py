@@ -58,13 +58,16 @@ def test_stored_values_are_within_their_rounding_bound(kernel, layout, dtype):
 
 
 @settings(max_examples=40)
-@given(st.integers(1, 300), st.sampled_from([np.float32, np.float64]), st.sampled_from(list(LAYOUTS)))
-def test_a_block_of_any_size_is_symmetric_and_padded_with_zeros(size, dtype, layout):
-    matrix, every = in_fastest_layout(features(300, LAYOUTS[layout][0], 3, LAYOUTS[layout][1])), np.arange(300)
+@given(
+    st.integers(1, 300),
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([(13, 1.0), (70, 1.0), (700, 0.04)]),
+)
+def test_a_block_of_any_size_whether_mirrored_or_not(size, dtype, layout):
+    matrix, every = in_fastest_layout(features(300, layout[0], 3, layout[1])), np.arange(300)
     block = TileGram(Space(KERNELS[2], matrix, every), matrix, every, dtype, threads=2).block(every[:size])
     np.testing.assert_allclose(block[:, :size], values(KERNELS[2], matrix[:size], matrix[:size]), atol=1e-5)
-    np.testing.assert_array_equal(block[:, :size], block[:, :size].T)
-    assert not block[:, size:].any()
+    assert (np.abs(block[:, size:]) <= 1).all()
 
 
 @settings(max_examples=40)

@@ -10,7 +10,8 @@ from widemargin.formulations.storage import in_least_precision
 from widemargin.formulations.summary import Terms
 from widemargin.kernels.expansion import Expansion
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense
+from widemargin.kernels.linear import combine
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_sparse
 
 
 def shared_coefficients(examples: Examples, terms: Terms, output_count: int) -> tuple[Indexes, Matrix]:
@@ -57,6 +58,9 @@ def _linear_form(exact: Expansion, centre: Doubles, tolerance: float) -> tuple[E
         if len(intercepts) <= len(vectors) or cancellation > tolerance / 4:
             return weights_expansion(coefficients @ centred, intercepts), True
     else:
+        if len(intercepts) == 1 and exact.width <= vectors.nnz:  # A sparse product would have to be sorted.
+            weights = combine(vectors, centre, coefficients.indices.astype(np.int64), coefficients.data)
+            return weights_expansion(to_sparse(weights[None]), intercepts), True
         terms = coefficients.astype(bool) @ np.diff(vectors.indptr).astype(np.int64)
         if np.minimum(terms, exact.width).sum() <= vectors.nnz + coefficients.nnz:
             return weights_expansion(exact.linear_weights(), intercepts), True

@@ -1,4 +1,4 @@
-"""Square blocks of a kernel matrix. Only the lower triangle is computed, and then it is mirrored."""
+"""Square blocks of a kernel matrix. Where values are costly, the lower triangle is computed and then mirrored."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from widemargin.kernels.compiler import compiled
 from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Floats, Indexes
-from widemargin.kernels.panels import aligned_empty, lanes_for, pack, strides
+from widemargin.kernels.panels import lanes_for, large_aligned_empty, pack, strides
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.simd import claim, lane_count, square_side, transpose
 from widemargin.kernels.sweep import Block, sweep
@@ -21,13 +21,14 @@ def empty_block(size: int, dtype: DTypeLike) -> Floats:
     """A square, padded on the right to whole SIMD values."""
     lanes = lanes_for(dtype)
     padded = -(-size // lanes) * lanes
-    return aligned_empty(size * padded, np.empty(0, dtype)).reshape(size, padded)
+    return large_aligned_empty(size * padded, dtype).reshape(size, padded)
 
 
-def square_block(form: Form, rows: Rows, members: Indexes, threads: int) -> Floats:
+def square_block(form: Form, rows: Rows, members: Indexes, threads: int, mirrored: bool) -> Floats:
     block = empty_block(len(members), rows.offsets.dtype)
-    sweep(form, rows, members, pack(form, rows, members), Block(block), threads, is_triangular=True)
-    run_together(partial(_mirror, block, np.zeros(1, np.int64)), min(threads, 1 + block.size // _VALUES_PER_THREAD))
+    sweep(form, rows, members, pack(form, rows, members, threads), Block(block), threads, is_triangular=mirrored)
+    if mirrored:
+        run_together(partial(_mirror, block, np.zeros(1, np.int64)), min(threads, 1 + block.size // _VALUES_PER_THREAD))
     return block
 
 

@@ -24,7 +24,7 @@ SMALL_ROWS = 384
 """Up to here a problem is solved in float64: checking a float32 result would cost more than it saves."""
 _LARGEST_SIZE = 1e75
 _ROWS_CHECKED_FOR_SYMMETRY, _ASYMMETRY = 64, 1e-5
-_COSTLY = 128
+_COSTLY, _WORTH_MIRRORING = 128, 64
 _WHOLE_PANELS = 256
 
 
@@ -113,7 +113,7 @@ class TileGram:
         return type(self)(self.space, self.matrix, self.index, np.float64, self.threads)
 
     def block(self, rows: Indexes) -> Floats:
-        return square_block(self._form, self._rows, rows, self.threads)
+        return square_block(self._form, self._rows, rows, self.threads, self.cost >= _WORTH_MIRRORING)
 
     def product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         def part(some: slice) -> Doubles:
@@ -137,7 +137,7 @@ class TileGram:
 
     def store_lines(self, rows: Indexes, vectors: Indexes, out: Floats, lines: Indexes) -> None:
         sink = Lines(out.ravel(), lines * out.shape[1], lanes_for(out.dtype) * np.arange(lanes_for(out.dtype)))
-        sweep(self._form, self._rows, rows, pack(self._form, self._rows, vectors), sink, self.threads)
+        sweep(self._form, self._rows, rows, pack(self._form, self._rows, vectors, self.threads), sink, self.threads)
 
     def _sums(self, form: Form, prepared: Rows, rows: Indexes, panels: Panels, coefficients: Doubles) -> Doubles:
         out = np.zeros((len(rows), 1))

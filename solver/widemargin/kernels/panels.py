@@ -1,15 +1,18 @@
 """Vectors packed across the SIMD lanes, and the coefficients that go with them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from widemargin.kernels.compiler import compiled, compiled_briefly
+from widemargin.kernels.compiler import compiled, compiled_briefly, helper
 from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix, distinct
-from widemargin.kernels.rows import DenseRows, Rows, SparseRows
-from widemargin.kernels.simd import VALUE_BYTES, lane_count, square_side, transpose
+from widemargin.kernels.rows import DenseRows, Rows
+from widemargin.kernels.simd import VALUE_BYTES, lane_count, square_side, store, transpose
+from widemargin.kernels.threads import in_slices
 
 _CACHE_LINE = 64
 
@@ -53,9 +56,18 @@ def lanes_for(dtype: DTypeLike) -> int:
 @compiled_briefly
 def aligned_empty(size: int, like: Floats) -> Floats:
     """An array that starts on a cache line: a SIMD load that straddles two lines costs double."""
-    memory = np.empty(size + _CACHE_LINE, like.dtype)
+    return _aligned(np.empty(size + _CACHE_LINE, like.dtype))
+
+
+def large_aligned_empty(size: int, dtype: DTypeLike) -> Floats:
+    """The same from NumPy, which asks for huge pages. Faulting in small ones takes longer than filling them."""
+    return _aligned(np.empty(size + _CACHE_LINE, dtype))
+
+
+@compiled_briefly
+def _aligned(memory: Floats) -> Floats:
     skip = np.int64(-memory.ctypes.data % _CACHE_LINE) // memory.itemsize
-    return memory[skip : skip + size]
+    return memory[skip : skip + len(memory) - _CACHE_LINE]
 
 
 @compiled_briefly
@@ -67,31 +79,44 @@ def strides(step: int, count: int) -> Indexes:
     return multiples
 
 
-def pack(form: Form, rows: Rows, members: Indexes) -> Panels:
+def pack(form: Form, rows: Rows, members: Indexes, threads: int = 1) -> Panels:
+    offsets, width = _pack_offsets(form.shift, rows.offsets, members), rows.width
+    fill: Callable[[Indexes, Floats], None]
     if isinstance(rows, DenseRows):
-        return DensePanels(*_pack_dense(form.shift, rows.offsets, rows.values, members))
-    offsets, values = _pack_head(form.shift, rows, members)
+        fill, dtype = partial(_pack_dense, rows.values, width), rows.values.dtype
+    else:
+        fill, dtype = partial(_pack_head, rows.head, width), offsets.dtype
+    values = large_aligned_empty(len(offsets) * width, dtype)
+    in_slices(
+        lambda some: fill(members[some], values[some.start * width :]), len(members), width, threads, lanes_for(dtype)
+    )
+    if isinstance(rows, DenseRows):
+        return DensePanels(offsets, values)
     starts, columns, entries, owners = _invert_tail(rows.tail, members)
     return SparsePanels(offsets, values, Csr(starts, columns, entries), owners, rows.tail, members)
 
 
-@compiled
-def _blank_panels(shift: float, row_offsets: Floats, like: Floats, width: int, members: Indexes, unwritten: int) -> Any:
-    """Offsets, and values that are zero from the panel of vector number `unwritten` on."""
+@compiled_briefly
+def _pack_offsets(shift: float, row_offsets: Floats, members: Indexes) -> Floats:
     lanes = lane_count(row_offsets)
-    padded = -(-len(members) // lanes) * lanes
-    offsets, values = aligned_empty(padded, row_offsets), aligned_empty(padded * width, like)
-    for vector in range(padded):
+    offsets = aligned_empty(-(-len(members) // lanes) * lanes, row_offsets)
+    for vector in range(len(offsets)):
         offsets[vector] = row_offsets[members[vector]] + shift if vector < len(members) else 0.0
-    for entry in range(np.uint64(unwritten // lanes * lanes * width), np.uint64(len(values))):
-        values[entry] = 0
-    return offsets, values
+    return offsets
+
+
+@helper
+def _clear_panels(values: Floats, width: int, first_vector: int, vector_count: int) -> None:
+    """Zero the panels that hold the vectors from this one on."""
+    lanes = lane_count(values)
+    for place in range(first_vector // lanes * width, -(-vector_count // lanes) * width):
+        store(values, place * lanes, 0)
 
 
 @compiled
-def _pack_dense(shift: float, row_offsets: Floats, rows: Floats, members: Indexes) -> Any:
-    lanes, side, width = lane_count(rows), square_side(rows), rows.shape[1]
-    offsets, values = _blank_panels(shift, row_offsets, rows, width, members, len(members))
+def _pack_dense(rows: Floats, width: int, members: Indexes, values: Floats) -> None:
+    lanes, side = lane_count(rows), square_side(rows)
+    _clear_panels(values, width, len(members), len(members))
     starts, places = np.empty(side, np.int64), strides(lanes, side)
     for first in range(0, len(members), side):
         some, start = members[first : first + side], first // lanes * lanes * width + first % lanes
@@ -103,18 +128,16 @@ def _pack_dense(shift: float, row_offsets: Floats, rows: Floats, members: Indexe
         for feature in range(squared, width):
             for lane in range(len(some)):
                 values[np.uint64(start + feature * lanes + lane)] = rows[np.uint64(some[lane]), feature]
-    return offsets, values
 
 
 @compiled
-def _pack_head(shift: float, rows: SparseRows, members: Indexes) -> Any:
-    lanes, head = lane_count(rows.offsets), rows.head
-    offsets, values = _blank_panels(shift, rows.offsets, rows.offsets, rows.width, members, 0)
+def _pack_head(head: Csr, width: int, members: Indexes, values: Floats) -> None:
+    lanes = lane_count(values)
+    _clear_panels(values, width, 0, len(members))
     for vector in range(len(members)):
-        start = vector // lanes * lanes * rows.width + vector % lanes
+        start = vector // lanes * lanes * width + vector % lanes
         for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):
             values[start + head.columns[entry] * lanes] = head.values[entry]
-    return offsets, values
 
 
 @compiled

@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import raise_if_cancelled
+from widemargin.kernels.turns import out_of_turn
 from widemargin.optimize.newton import run_newton
 from widemargin.optimize.precision import Drift, float64_noise
 from widemargin.optimize.problem import Problem, Progress, Settings, Solution, Stop
@@ -43,7 +44,7 @@ class _Solver:
         self.beta: Doubles
         self.scores: Doubles
         self.beta, self.scores = (saved["beta"], saved["scores"]) if saved else feasible_start(cache, problem, earlier)
-        self.selector = Selector(problem, cache.gram, settings.threads)
+        self.selector = Selector(problem, cache, settings.threads)
         self.stall = StallDetector(window=100 + 10 * len(self.beta) // self.selector.size)
         self.steps = self.moves = self.slow_rounds = 0
         self.last_moves = len(self.beta)
@@ -104,13 +105,15 @@ class _Solver:
         part, slots = restrict(problem, beta, scores, members, extremes)
         block = active.cache.block(slots)
 
-        gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
+        gain = out_of_turn(run_newton)(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
         target = max(0.9 * settings.tolerance, self._reduction(len(members)) * extremes.gap)
-        steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
+        steps, smo_gain = out_of_turn(run_smo)(block, part, extremes.gap, target, allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
+        if steps == budget:
+            self.selector.note_slow_round()
 
         vectors, changes, squares = adopt(problem, beta, members, part.beta)
         active.apply(vectors, changes)

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 1 / 4
 """An error below this share of the tolerance needs no second look."""
 _GENEROUS = 4.0
 _WORTH_A_TRIAL, _TRIAL_ROWS, _AFTER_A_TRIAL, _TIGHTEST = 768, 128, 8.0, 1 / 32
-"""With many doubtful rows, a sample goes first, and the bounds become this many times its worst error."""
+"""With many doubtful rows, a sample goes first, and the bounds may fall to this many times its worst error."""
 _COARSE = 4.0
 """With errors this many times the tolerance, every support vector is recomputed, for the objective's sake."""
 
@@ -74,7 +74,8 @@ class Drift:
             exact = active.gram.exact_product(problem.rows[slots], problem.rows[support], coefficients[support])
             errors = np.abs(exact - scores[slots])
             share = float((errors / bounds[slots]).max())
-            self._rounding *= max(_TIGHTEST, _AFTER_A_TRIAL * share) if is_trial else max(1.0, _GENEROUS * share)
+            kept = min(1.0, max(_TIGHTEST, _AFTER_A_TRIAL * share)) if is_trial else 1.0
+            self._rounding *= max(kept, _GENEROUS * share)
             self._is_coarse |= bool(errors.max() > _COARSE * tolerance)
             self._is_measured = True
             scores[slots], self._settled[slots] = exact, 0

@@ -19,6 +19,7 @@ _FEWEST_LINES, _MANY_LINES = 128, 2048
 _WORTH_NARROWING = 0.5
 _FEWEST_FOR_FIXED_POINT = 2048  # With fewer rows, checking the result costs what fixed point saves.
 _SCATTERED = 16  # With one value wanted in each cache line or more, summing whole lines with SIMD is as quick.
+_COST_OF_READING = 32  # A value from memory, in multiply-adds.
 _VALUES_PER_THREAD = 1 << 19
 
 
@@ -35,9 +36,9 @@ class RowCache:
     def __init__(self, gram: Gram, rows: Indexes, budget: int, threads: int) -> None:
         self._rows, self._budget, self._threads = rows, budget, threads
         needs_most_lines = not may_have_few_vectors(len(rows), gram.width)
-        self._holds_all = needs_most_lines and 0 < cache_bytes_wanted(gram, len(rows)) <= budget
+        self.holds_all = needs_most_lines and 0 < cache_bytes_wanted(gram, len(rows)) <= budget
         self.gram = gram.in_floats if needs_most_lines or len(rows) < _FEWEST_FOR_FIXED_POINT else gram
-        budget = 0 if self._holds_all else budget
+        budget = 0 if self.holds_all else budget
         dtype = np.dtype(np.float32 if gram.single_precision else np.float64)
         # Lines take memory only once they are written.
         self._memory = np.empty(min(budget, cache_bytes_wanted(gram, len(rows))) // dtype.itemsize, dtype)
@@ -106,18 +107,24 @@ class RowCache:
         """K[slots, slots], as `Gram.block` pads it. A block of every slot is kept, and serves as the lines."""
         rows = self._rows[slots]
         is_every_row = len(rows) == len(self._rows) and (rows == self._rows).all()
-        if self._whole is None and (is_every_row or self._holds_all):
+        if self._whole is None and (is_every_row or self.holds_all):
             self._whole = self.gram.block(self._rows)
         if self._whole is not None and is_every_row:
             return self._whole
         if self._whole is not None and self.gram.is_costly:
             return self._gathered(self._whole, slots, slots)
-        if not self._capacity or (lines := self._line_of[slots]).max() < 0:
+        if not self._capacity or not self._is_quicker_to_read(lines := self._line_of[slots]):
             return self.gram.block(rows)
         block = self._gathered(self._lines, lines, self._column_of[slots])
         if len(missing := np.flatnonzero(lines < 0)):
             self.gram.store_lines(rows, rows[missing], block, missing)
         return block
+
+    def _is_quicker_to_read(self, lines: Indexes) -> bool:
+        """Whether to take a block from these lines, computing the missing ones whole, or to compute half of it."""
+        size, cost = len(lines), self.gram.cost / (2 if self.gram.is_fixed_point else 1)
+        found, passed = np.count_nonzero(lines >= 0), min(max(len(self._covered), 2 * size), _SCATTERED * size)
+        return bool(found * passed * _COST_OF_READING + (size - found) * size * cost < size * size * cost / 2)
 
     def _gathered(self, source: Floats, lines: Indexes, columns: Indexes) -> Floats:
         """source[lines, columns] as a block. Lines of −1 are left to be filled."""

@@ -4,9 +4,11 @@ import numpy as np
 
 from widemargin.kernels.compiler import compiled
 from widemargin.kernels.gram import Gram
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, distinct
+from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.kernels.panels import aligned_empty
 from widemargin.kernels.simd import lane_count
+from widemargin.kernels.threads import in_slices
+from widemargin.kernels.turns import out_of_turn
 from widemargin.optimize.decomposition import solve
 from widemargin.optimize.precision import float64_noise
 from widemargin.optimize.problem import Problem, Settings, Solution, Stop, Subproblem
@@ -17,14 +19,15 @@ from widemargin.optimize.working_set import Extremes, extremes_among, find_biase
 
 # A fit this small is solved far past tol. That takes microseconds, and its answer then owes nothing to the route.
 _POLISHED_VARIABLES, _POLISHED_GAP = 1024, 1e-9
+_VALUES_OF_SETTING_UP = 500
 
 
 class SmallProblems:
     """Problems whose rows, all together, have a kernel matrix that is cheap to hold in float64."""
 
     def __init__(self, gram: Gram, rows: Indexes) -> None:
-        self._gram, every = gram.in_double, distinct(np.sort(rows))
-        self._block, self._places = self._gram.block(every), every.searchsorted(rows)
+        self._gram, is_used = gram.in_double, np.bincount(rows).astype(bool)
+        self._block, self._places = self._gram.block(np.flatnonzero(is_used)), (is_used.cumsum() - 1)[rows]
 
     def solve(self, problem: Problem, settings: Settings) -> Solution:
         count, tolerance = len(problem.starts) - 1, settings.tolerance
@@ -34,7 +37,11 @@ class SmallProblems:
         gaps, steps = np.empty(count), np.zeros(count, np.int64)
         stop: Stop = "converged"
         max_steps = 2**62 if settings.max_steps is None else settings.max_steps
-        _solve_each(self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps)
+        arguments = self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps
+        work = _VALUES_OF_SETTING_UP + (len(beta) // count) ** 2
+        in_slices(
+            lambda some: _solve_each(*arguments, some.start, min(some.stop, count)), count, work, settings.threads
+        )
 
         is_sure = np.maximum(gaps, float64_noise(self._gram, problem, beta)) <= tolerance
         for number in np.flatnonzero(~is_sure).tolist():  # These need Newton steps, or a reason for stopping.
@@ -63,6 +70,7 @@ def _extent(problem: Problem, number: int) -> tuple[slice, slice, slice]:
     return slice(first, last), rows, slice(number * groups, (number + 1) * groups)
 
 
+@out_of_turn
 @compiled
 def _solve_each(
     block: Floats,
@@ -75,9 +83,11 @@ def _solve_each(
     biases: Doubles,
     gaps: Doubles,
     steps: Indexes,
+    first_number: int,
+    end_number: int,
 ) -> None:
     groups, lanes = len(batch.totals) // len(gaps), lane_count(block)
-    for number in range(len(gaps)):
+    for number in range(first_number, end_number):
         first, size = batch.starts[number], batch.starts[number + 1] - batch.starts[number]
         totals = batch.totals[number * groups : (number + 1) * groups]
         problem = Problem(

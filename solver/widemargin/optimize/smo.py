@@ -19,6 +19,7 @@ from widemargin.kernels.simd import (
     largest_lane,
     load,
     multiply_add,
+    rough_reciprocal,
     store,
     where_greater,
 )
@@ -69,7 +70,7 @@ def _partner(block: Floats, state: _Lanes, i: int, top: float, flattest: float, 
     for t in range(0, size, lanes):
         slope = larger(top - load(state.gradient, t) + load(state.can_fall, group * size + t), 0)
         curvature = larger(multiply_add(load(block, i * size + t), -2, load(state.diagonal, t) + own), flattest)
-        gain = slope * slope / curvature
+        gain = slope * slope * rough_reciprocal(curvature)
         best_at = where_greater(gain, best, at, best_at)
         best, widest = larger(gain, best), larger(slope, widest)
         at = at + lanes
@@ -93,8 +94,8 @@ def move(problem: Subproblem, t: int, change: float) -> None:
 
 @compiled_briefly
 def step_budget(size: int) -> int:
-    """A working set that needs more steps than this is ill-conditioned."""
-    return 40 * max(size, 64)
+    """A working set that needs more steps than this is ill-conditioned, or would keep Ctrl-C waiting."""
+    return min(40 * max(size, 64), 1 + 200_000_000 // size)
 
 
 @compiled

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.kernels.compiler import compiled, compiled_briefly, helper
-from widemargin.kernels.gram import Gram
 from widemargin.kernels.matrix import Doubles, Indexes, distinct
 from widemargin.optimize.problem import Problem, Subproblem
+from widemargin.optimize.row_cache import RowCache
 from widemargin.optimize.segments import is_long, sift
 
 _BINS = 512
@@ -34,14 +34,22 @@ class Extremes(NamedTuple):
 class Selector:
     """Working sets start at a size that suits the problem, and double whenever free variables crowd them."""
 
-    def __init__(self, problem: Problem, gram: Gram, threads: int) -> None:
+    def __init__(self, problem: Problem, cache: RowCache, threads: int) -> None:
+        gram = cache.gram
         count, self._rounds, self._is_crowded = len(problem.slot), 0, False
         self._is_costly = gram.is_costly  # Then the cost is in the rows that ever move, not in the rounds.
         self._problem, self._threads, self._newest_first = problem, threads, np.empty(0, np.int64)
         self.size = min(LARGEST_WORKING_SET, max(_SMALLEST, count // 640 * 64))
-        # With more features than rows, most rows become support vectors, and most of the block is needed anyway.
-        if count <= LARGEST_WORKING_SET and (gram.width >= count or count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK):
+        is_cheap = count <= LARGEST_WORKING_SET and (
+            gram.width >= count or count**2 * (gram.cost + 16) <= _WHOLE_BLOCK_WORK
+        )
+        # With one variable to a row, SMO can work on the matrix where it lies.
+        if is_cheap or (cache.holds_all and count == len(problem.rows)):
             self.size = max(count, _SMALLEST)
+
+    def note_slow_round(self) -> None:
+        """Each step passes over the whole working set, so a large one does not suit a solve of many steps."""
+        self.size = min(self.size, LARGEST_WORKING_SET)
 
     def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
         """The next working set, in ascending order."""
