@@ -19,6 +19,7 @@ import llvmlite
 import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from widemargin.atomic import atomic_writer
@@ -55,7 +56,8 @@ class MachineCodeCache(NullCache):  # type: ignore[misc]
             payload = pickle.loads(self._path(signature, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        target_context.refresh()
+        # Numba would also load every implementation that it has, which only compiling needs.
+        rtsys.initialize(target_context)
         return CompileResult._rebuild(target_context, *payload)
 
     def save_overload(self, signature: Any, result: Any) -> None:
