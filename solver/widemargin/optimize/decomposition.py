@@ -47,7 +47,7 @@ class _Solver:
         self.selector = Selector(problem, cache, settings.threads)
         self.stall = StallDetector(window=100 + 10 * len(self.beta) // self.selector.size)
         self.steps = self.moves = self.slow_rounds = 0
-        self.last_moves = len(self.beta)
+        self.was_idle = False
         self.gain_scale = float(np.ptp(problem.gain)) or float(np.ptp(self.scores)) or 1.0
         self._use(cache)
         if saved:
@@ -101,7 +101,7 @@ class _Solver:
         problem, beta, scores, active, settings = self.problem, self.beta, self.scores, self.active, self.settings
         if settings.shrinking and len(active.variables) > self.selector.size and active.shrink(extremes):
             extremes = self.active.extremes()
-        members = self.selector.choose(beta, scores, active.variables, extremes)
+        members = self.selector.choose(beta, scores, active.variables, extremes, self.was_idle)
         part, slots = restrict(problem, beta, scores, members, extremes)
         block = active.cache.block(slots)
 
@@ -118,7 +118,7 @@ class _Solver:
         vectors, changes, squares = adopt(problem, beta, members, part.beta)
         active.apply(vectors, changes)
         self.drift.note(squares)
-        self.moves, self.last_moves = self.moves + len(vectors), len(vectors)
+        self.moves, self.was_idle = self.moves + len(vectors), len(vectors) < _FEW_MOVES * len(members)
         self._save_if_due(finished=False)
         if settings.on_progress:
             state = self.steps, extremes.gap, settings.tolerance, len(active.rows), self.moves
@@ -129,7 +129,7 @@ class _Solver:
         """The share of the whole gap at which SMO leaves a working set."""
         if member_count == len(self.active.variables):
             return _WHOLE_GAP_REDUCTION
-        if self.last_moves < _FEW_MOVES * member_count:
+        if self.was_idle:
             return _IDLE_GAP_REDUCTION
         return _COSTLY_GAP_REDUCTION if self.active.gram.is_costly else _GAP_REDUCTION
 

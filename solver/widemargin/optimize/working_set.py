@@ -15,6 +15,9 @@ _BINS = 512
 _SHUFFLE, _CROWDED_SHUFFLE = 0.9, 0.3
 """Violations are discounted by a random share up to this. The very worst lie close together, and moving a few of them
 satisfies the rest, so a round that held only those would get little done."""
+_DRAWN_SHARE = 0.9
+"""After an idle round, this much of the working set is drawn at random. Where classes overlap, the worst violators all
+pull one way, and only a fair sample holds the rows that balance them."""
 _KEPT_SHARE = 0.6
 _SMALLEST = 256
 LARGEST_WORKING_SET = 2048  # A larger block falls out of the processor's cache, and SMO slows.
@@ -51,13 +54,14 @@ class Selector:
         """Each step passes over the whole working set, so a large one does not suit a solve of many steps."""
         self.size = min(self.size, LARGEST_WORKING_SET)
 
-    def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
-        """The next working set, in ascending order."""
+    def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes, was_idle: bool) -> Indexes:
+        """The next working set, in ascending order. A round is idle if it moves few of its variables."""
         if len(active) <= self.size:
             return active
         last, self._rounds = self._newest_first, self._rounds + 1
         shuffle = 0.0 if self._is_costly else _CROWDED_SHUFFLE if self._is_crowded else _SHUFFLE
-        choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size, shuffle, self._rounds)
+        drawn = was_idle * _DRAWN_SHARE * self.size / len(active)
+        choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size, shuffle, drawn, self._rounds)
         if is_long(active):  # The best of all are among the best of each segment.
             finalists = sift(lambda segment: choose_from(segment, last[:0])[0], active, self._threads)
             free = last[(self._problem.lower[last] < beta[last]) & (beta[last] < self._problem.upper[last])]
@@ -136,13 +140,14 @@ def _choose(
     extremes: Extremes,
     size: int,
     shuffle: float,
+    drawn: float,
     seed: int,
     active: Indexes,
     last: Indexes,
 ) -> tuple[Indexes, Indexes, bool]:
     """Up to `size` active variables, the same newest first, and whether free variables crowded them.
 
-    A histogram of the violations stands in for sorting them.
+    A histogram of the violations stands in for sorting them. A share `drawn` of the violators counts as the worst.
     `last` is the last working set, newest first. Its oldest free variables make way, so that all free ones take turns.
     """
     keys, counts = np.empty(len(active), np.int16), np.zeros(2 * _BINS + 2, np.int64)
@@ -153,7 +158,8 @@ def _choose(
         gradient, group = problem.gain[t] - scores[np.uint64(problem.slot[t])], np.uint64(problem.group[t])
         rise = (gradient - extremes.lowest[group]) if beta[t] < problem.upper[t] else 0.0
         fall = (extremes.highest[group] - gradient) if beta[t] > problem.lower[t] else 0.0
-        violation = max(rise, fall, 0.0) * (1 - shuffle * _chance(t, seed))
+        chance, violation = _chance(t, seed), max(rise, fall, 0.0)
+        violation = extremes.gap if violation > 0 and chance < drawn else violation * (1 - shuffle * chance)
         keys[position] = (int(violation * bins_per_unit) + 1 + _BINS * (fall > rise)) * (violation > 0)
 
     queue, kept = np.empty(2 * size, np.int64), 0
