@@ -142,8 +142,11 @@ class _Solver:
         return self.drift.correct(extremes, self.settings.tolerance) if self.settings.certify else extremes
 
     def _has_outgrown_fixed_point(self) -> bool:
-        """Every free row will be recomputed in float64, which costs four times what fixed point saves on it."""
-        if not (self.settings.certify and self.active.gram.is_fixed_point):
+        """Every free row will be recomputed in float64, which costs four times what fixed point saves on it.
+
+        That holds only if each value is computed once. Without a cache of most lines, the saving repeats every round.
+        """
+        if not (self.settings.certify and self.active.gram.is_fixed_point and self.active.cache.fits_most_lines):
             return False
         return bool(np.count_nonzero(self.active.is_free()) > _MOST_FREE_IN_FIXED_POINT * len(self.scores))
 

@@ -44,6 +44,7 @@ class RowCache:
         self._memory = np.empty(min(budget, cache_bytes_wanted(gram, len(rows))) // dtype.itemsize, dtype)
         self._covered, self._whole = np.arange(len(rows)), cast(Floats | None, None)
         self._cover(self._covered)
+        self.fits_most_lines = 2 * self._capacity >= len(rows)
 
     def _cover(self, slots: Indexes) -> None:
         capacity = min(len(slots), len(self._memory) // len(slots))

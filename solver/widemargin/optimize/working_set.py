@@ -60,7 +60,7 @@ class Selector:
             return active
         last, self._rounds = self._newest_first, self._rounds + 1
         shuffle = 0.0 if self._is_costly else _CROWDED_SHUFFLE if self._is_crowded else _SHUFFLE
-        drawn = was_idle * _DRAWN_SHARE * self.size / len(active)
+        drawn = _DRAWN_SHARE * self.size / len(active) if was_idle and not self._is_costly else 0.0
         choose_from = partial(_choose, self._problem, beta, scores, extremes, self.size, shuffle, drawn, self._rounds)
         if is_long(active):  # The best of all are among the best of each segment.
             finalists = sift(lambda segment: choose_from(segment, last[:0])[0], active, self._threads)
