@@ -25,6 +25,8 @@ _FEW_MOVES, _IDLE_GAP_REDUCTION = 0.15, 0.01
 """A round costs a pass over the rows however few variables move, so after such a round SMO goes further."""
 _WHOLE_GAP_REDUCTION = 1e-4
 """The same for a working set of every active variable: about as far as float32 gradients can go."""
+_OVER_RELAXATION = 1.3
+"""Free variables that take turns each stop short, since the others' moves leave them more to do. So they overshoot."""
 _SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO gets Newton's help."""
 _MOST_FREE_IN_FIXED_POINT = 0.25
@@ -103,12 +105,14 @@ class _Solver:
             extremes = self.active.extremes()
         members = self.selector.choose(beta, scores, active.variables, extremes, self.was_idle)
         part, slots = restrict(problem, beta, scores, members, extremes)
-        block = active.cache.block(slots)
+        block, is_whole = active.cache.block(slots), len(members) == len(active.variables)
 
         gain = out_of_turn(run_newton)(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        target = max(0.9 * settings.tolerance, self._reduction(len(members)) * extremes.gap)
+        if self.selector.is_overrun and not (is_whole or active.gram.is_costly):
+            part.gradient[:] *= _OVER_RELAXATION
+        target = self._target(extremes.gap, is_whole)
         steps, smo_gain = out_of_turn(run_smo)(block, part, extremes.gap, target, allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
@@ -125,13 +129,12 @@ class _Solver:
             settings.on_progress(Progress(*state, lambda: active.unsettled_count(active.extremes())))
         return len(vectors) > 0 and not self.stall.is_stalled(extremes.gap, gain + smo_gain)
 
-    def _reduction(self, member_count: int) -> float:
-        """The share of the whole gap at which SMO leaves a working set."""
-        if member_count == len(self.active.variables):
-            return _WHOLE_GAP_REDUCTION
-        if self.was_idle:
-            return _IDLE_GAP_REDUCTION
-        return _COSTLY_GAP_REDUCTION if self.active.gram.is_costly else _GAP_REDUCTION
+    def _target(self, gap: float, is_whole: bool) -> float:
+        """The gap at which SMO leaves a working set. Rows outside it may be pushed the other way, and need room."""
+        if is_whole:
+            return max(0.9 * self.settings.tolerance, _WHOLE_GAP_REDUCTION * gap)
+        usual = _COSTLY_GAP_REDUCTION if self.active.gram.is_costly else _GAP_REDUCTION
+        return max(0.6 * self.settings.tolerance, (_IDLE_GAP_REDUCTION if self.was_idle else usual) * gap)
 
     def _save_if_due(self, finished: bool) -> None:
         if (checkpoint := self.settings.checkpoint) and checkpoint.is_due(finished):

@@ -18,7 +18,7 @@ satisfies the rest, so a round that held only those would get little done."""
 _DRAWN_SHARE = 0.9
 """After an idle round, this much of the working set is drawn at random. Where classes overlap, the worst violators all
 pull one way, and only a fair sample holds the rows that balance them."""
-_KEPT_SHARE = 0.6
+_KEPT_SHARE = 0.45
 _SMALLEST = 256
 LARGEST_WORKING_SET = 2048  # A larger block falls out of the processor's cache, and SMO slows.
 _WHOLE_BLOCK_WORK = 1e8  # Up to here, one block of everything beats the overhead of several rounds.
@@ -49,6 +49,11 @@ class Selector:
         # With one variable to a row, SMO can work on the matrix where it lies.
         if is_cheap or (cache.holds_all and count == len(problem.rows)):
             self.size = max(count, _SMALLEST)
+
+    @property
+    def is_overrun(self) -> bool:
+        """Whether free variables crowd even the largest working set, and so take turns in it."""
+        return self._is_crowded and self.size == LARGEST_WORKING_SET
 
     def note_slow_round(self) -> None:
         """Each step passes over the whole working set, so a large one does not suit a solve of many steps."""
