@@ -1,5 +1,7 @@
 """Every machine against an independent KKT check, and against scikit-learn where the problem is convex."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -244,3 +246,25 @@ def test_a_cache_that_narrows_as_rows_are_shrunk(megabytes):
     X = X @ features(6, 130) / 11
     fitted = SVC(C=30, gamma=0.7, cache_size=megabytes, probability=True).fit(X, y)
     assert kkt_gap(fitted, X, y) <= 2e-3
+
+
+@pytest.mark.parametrize(("C", "gamma"), [(1, 0.2), (30, 0.2), (1e4, 0.01)])
+def test_each_pair_of_many_small_classes_keeps_the_promise(C, gamma):
+    X, y = class_data(720, 5, classes=12)
+    fitted = SVC(C=C, gamma=gamma).fit(X, y)
+    values, coefficients = kernel_matrix(X, X, "rbf", gamma), np.zeros((11, len(X)))
+    coefficients[:, fitted.support_] = fitted.dual_coef_
+    for first, second in combinations(range(12), 2):
+        rows = np.flatnonzero((y == first) | (y == second))
+        signs = np.where(y[rows] == first, 1, -1)
+        beta = np.where(signs > 0, coefficients[second - 1, rows], coefficients[first, rows])
+        gradient = signs - values[np.ix_(rows, rows)] @ beta
+        assert gradient[beta < C * (signs > 0)].max() - gradient[beta > -C * (signs < 0)].min() <= 2e-3
+
+
+def test_overlapping_classes_take_few_rounds(monkeypatch):
+    rounds = []
+    monkeypatch.setattr("widemargin.estimators.svm.reporter", lambda _: lambda *state: rounds.append(state))
+    X, y = class_data(30_000, 10, noise=1.0)
+    assert kkt_gap(SVC(kernel="linear").fit(X, y), X, y) <= 2e-3
+    assert 5 < len(rounds) < 80

@@ -33,6 +33,12 @@ def float64_noise(gram: Gram, problem: Problem, beta: Doubles) -> Doubles:
     return np.asarray(noise)
 
 
+def rounding_noise(gram: Gram, problem: Problem, beta: Doubles) -> Doubles:
+    """For each problem, how far the rounding of kernel values can move its gap, if the scores were summed just once."""
+    bounds = np.maximum.reduceat(gram.rounding[problem.rows[problem.slot]], problem.starts[:-1])
+    return np.asarray(2 * bounds * np.sqrt(np.add.reduceat(np.square(beta), problem.starts[:-1])))
+
+
 class Drift:
     """How far each row's score may be from its float64 value."""
 

@@ -1,6 +1,9 @@
 """Many small problems in one compiled call. For a few hundred rows, a round's Python costs more than its arithmetic."""
 
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 
 from widemargin.kernels.compiler import compiled
 from widemargin.kernels.gram import Gram
@@ -10,8 +13,8 @@ from widemargin.kernels.simd import lane_count
 from widemargin.kernels.threads import in_slices
 from widemargin.kernels.turns import out_of_turn
 from widemargin.optimize.decomposition import solve
-from widemargin.optimize.precision import float64_noise
-from widemargin.optimize.problem import Problem, Settings, Solution, Stop, Subproblem
+from widemargin.optimize.precision import float64_noise, rounding_noise
+from widemargin.optimize.problem import Problem, Settings, Solution, Subproblem
 from widemargin.optimize.row_cache import RowCache
 from widemargin.optimize.smo import run_smo, step_budget
 from widemargin.optimize.start import fill_group
@@ -20,31 +23,44 @@ from widemargin.optimize.working_set import Extremes, extremes_among, find_biase
 # A fit this small is solved far past tol. That takes microseconds, and its answer then owes nothing to the route.
 _POLISHED_VARIABLES, _POLISHED_GAP = 1024, 1e-9
 _VALUES_OF_SETTING_UP = 500
+_SURE_ENOUGH = 0.99  # Solving more than the rest one by one would take longer than solving all again in float64.
 
 
 class SmallProblems:
-    """Problems whose rows, all together, have a kernel matrix that is cheap to hold in float64."""
+    """Problems whose rows, all together, have a kernel matrix that is cheap to hold."""
 
     def __init__(self, gram: Gram, rows: Indexes) -> None:
-        self._gram, is_used = gram.in_double, np.bincount(rows).astype(bool)
-        self._block, self._places = self._gram.block(np.flatnonzero(is_used)), (is_used.cumsum() - 1)[rows]
+        is_used = np.bincount(rows).astype(bool)
+        self._rows, self._places = np.flatnonzero(is_used), (is_used.cumsum() - 1)[rows]
+        self._use(gram.in_floats if len(rows) > _POLISHED_VARIABLES else gram.in_double)
 
-    def solve(self, problem: Problem, settings: Settings) -> Solution:
+    def _use(self, gram: Gram) -> None:
+        self._gram, self._block = gram, gram.block(self._rows)
+
+    def _attempt(self, problem: Problem, settings: Settings) -> tuple[Solution, NDArray[np.bool_]]:
+        """By SMO alone. Also which of the problems are surely solved."""
         count, tolerance = len(problem.starts) - 1, settings.tolerance
         polished = settings.certify and len(problem.slot) <= _POLISHED_VARIABLES
         target = min(0.9 * tolerance, _POLISHED_GAP) if polished else 0.9 * tolerance
         beta, scores, biases = np.zeros(len(problem.slot)), np.zeros(len(problem.rows)), np.empty(len(problem.totals))
         gaps, steps = np.empty(count), np.zeros(count, np.int64)
-        stop: Stop = "converged"
         max_steps = 2**62 if settings.max_steps is None else settings.max_steps
-        arguments = self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps
-        work = _VALUES_OF_SETTING_UP + (len(beta) // count) ** 2
-        in_slices(
-            lambda some: _solve_each(*arguments, some.start, min(some.stop, count)), count, work, settings.threads
+        solve_range = partial(
+            _solve_each, self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps
         )
+        work = _VALUES_OF_SETTING_UP + (len(beta) // count) ** 2
+        in_slices(lambda some: solve_range(some.start, min(some.stop, count)), count, work, settings.threads)
+        noise = rounding_noise if self._gram.single_precision else float64_noise
+        is_sure = np.maximum(gaps, noise(self._gram, problem, beta)) <= tolerance
+        return Solution(beta, scores, biases, gaps, steps, "converged", 0.0), is_sure
 
-        is_sure = np.maximum(gaps, float64_noise(self._gram, problem, beta)) <= tolerance
-        for number in np.flatnonzero(~is_sure).tolist():  # These need Newton steps, or a reason for stopping.
+    def solve(self, problem: Problem, settings: Settings) -> Solution:
+        solution, is_sure = self._attempt(problem, settings)
+        if self._gram.single_precision and is_sure.mean() < _SURE_ENOUGH:
+            self._use(self._gram.in_double)
+            solution, is_sure = self._attempt(problem, settings)
+        beta, scores, biases, gaps, steps, stop, _ = solution
+        for number in np.flatnonzero(~is_sure).tolist():  # These need a check, Newton steps, or a reason for stopping.
             variables, rows, groups = _extent(problem, number)
             alone = Problem(
                 problem.rows[rows],
