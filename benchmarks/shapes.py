@@ -30,14 +30,16 @@ def _with_test_rows(count: int) -> int:
     return count + max(_FEWEST_TEST_ROWS, count // 4)
 
 
-def clusters(_: Path, count: int, width: int = 20, classes: int = 2, rare_share: float | None = None) -> Split:
+def clusters(
+    _: Path, count: int, width: int = 20, classes: int = 2, rare_share: float | None = None, noise: float = 0.01
+) -> Split:
     rows, target = make_classification(
         _with_test_rows(count),
         width,
         n_informative=min(width - 2, 10 + width // 10),
         n_classes=classes,
         weights=None if rare_share is None else [1 - rare_share],
-        flip_y=0.01 if rare_share is None else 0,
+        flip_y=noise if rare_share is None else 0,
         class_sep=1.0 if classes == 2 else 2.0,
         random_state=0,
     )
@@ -47,6 +49,14 @@ def clusters(_: Path, count: int, width: int = 20, classes: int = 2, rare_share:
 def surface(_: Path, count: int) -> Split:
     rows, target = make_friedman1(_with_test_rows(count), noise=1.0, random_state=0)
     return _split(scale(rows), scale(target), count)
+
+
+def bands(folder: Path, count: int, classes: int) -> Split:
+    """A surface's heights, cut into classes with equal numbers of training rows."""
+    split = surface(folder, count)
+    edges = np.sort(split.train_target)[count // classes :: count // classes]
+    train, test = (edges.searchsorted(heights, "right") for heights in (split.train_target, split.test_target))
+    return split._replace(train_target=train, test_target=test)
 
 
 def outliers(_: Path, count: int) -> Split:
@@ -81,6 +91,11 @@ SHAPES = {
         Case("huge-gamma", _clusters(8000), "SVC", {"C": 1, "gamma": 50}),
         Case("imbalanced", _clusters(30_000, rare_share=0.005), "SVC", _USUAL),
         Case("100-classes", _clusters(6000, width=40, classes=100), "SVC", {"C": 10, "gamma": 0.025}),
+        Case("100-classes-512-features", _clusters(6000, width=512, classes=100), "SVC", {"C": 10, "gamma": 0.002}),
+        Case("100-classes-of-3-rows", partial(bands, count=300, classes=100), "SVC", _USUAL),
+        Case("noisy", _clusters(50_000, width=6, noise=0.1), "SVC", {"C": 1, "gamma": 0.15}),
+        Case("noisy-linear", _clusters(40_000, noise=0.1), "SVC", {"kernel": "linear", "C": 1}),
+        Case("300-features", _clusters(12_000, width=300), "SVC", {"C": 1, "gamma": 0.003}),
         Case("5000-features", _clusters(3000, width=5000), "SVC", {"C": 10, "gamma": 2e-4}),
         Case("text-rbf", documents, "SVC", {"C": 10, "gamma": 1}),
         Case("one-class", partial(outliers, count=20_000), "OneClassSVM", {"nu": 0.1, "gamma": 0.05}),
