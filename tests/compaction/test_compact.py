@@ -133,10 +133,8 @@ def test_probabilities_stay_calibrated(data, limits):
     assert calibration_error(after, truth) <= calibration_error(before, truth) + 0.01
     moved = np.abs(after - before).sum(axis=1).mean() / 2
     recorded = small.record.compaction.probability_change
-    if limits:
-        assert recorded == pytest.approx(moved, rel=0.3)
-    else:  # The delivered model has more vectors than the rehearsed one, so it may do better than its record.
-        assert moved - 0.002 <= recorded <= 0.01
+    assert recorded == pytest.approx(moved, rel=0.25)
+    assert limits or moved <= 0.01
 
 
 def test_a_rare_class_does_not_pay_alone():

@@ -18,7 +18,8 @@ from widemargin.model.record import Compaction
 from widemargin.optimize.relatives.blocks import one_blas_thread
 from widemargin.training.compaction.loss import Judge, metric_of
 from widemargin.training.compaction.rehearsal import understudy_of
-from widemargin.training.compaction.samples import Sample, split
+from widemargin.training.compaction.repeats import expected_repeats
+from widemargin.training.compaction.samples import Sample, Split, split
 from widemargin.training.compaction.search import best_of_size, smallest_within, stored_numbers
 from widemargin.training.compaction.student import Student
 
@@ -86,25 +87,26 @@ def compact_features(
     cap = int(max_vectors) if max_vectors and max_vectors < count else None
     if cap is None and tolerance is None:
         return _kept(model, report, f"it has only {count:,} vectors")
-    fitted, held_out = split(model, sample)
-    if obstacle := _obstacle(model, held_out):
+    parts = split(model, sample)
+    if obstacle := _obstacle(model, parts.held_out):
         if cap:
             raise InputError(f"cannot reduce the model to {cap:,} vectors: {obstacle}")
         return _kept(model, report, obstacle)
     with one_blas_thread():  # The pool splits the work instead, so that the thread count changes no result.
-        return _search(model, report, fitted, held_out, cap, thread_count(n_jobs))
+        return _search(model, report, parts, cap, thread_count(n_jobs))
 
 
-def _search(model: Model, report: Compaction, fitted: Sample, held_out: Sample, cap: int | None, threads: int) -> Model:
+def _search(model: Model, report: Compaction, parts: Split, cap: int | None, threads: int) -> Model:
+    fitted, held_out, copies = parts
     understudy = understudy_of(model, fitted, held_out, threads)
-    teacher = understudy or model
-    student, judge = Student(teacher, fitted, held_out, threads), Judge(teacher, held_out, threads)
+    teacher, repeats = understudy or model, expected_repeats(model, fitted, copies, rehearsed=understudy is not None)
+    student, judge = Student(teacher, fitted, held_out, threads), Judge(teacher, held_out, repeats, threads)
     found = report.tolerance is not None and smallest_within(student, judge, report.tolerance, cap)
-    if not found and cap:
-        best_of_size(student, cap)
     nothing_smaller = f"nothing smaller by half or more stays within a tolerance of {report.tolerance}"
-    if not (found or cap):
-        return _kept(model, report, nothing_smaller)
+    if not found:
+        if not cap:
+            return _kept(model, report, nothing_smaller)
+        best_of_size(student, cap)
     small = student.model()
     loss = judge.measure(small)
     if understudy:
@@ -115,6 +117,9 @@ def _search(model: Model, report: Compaction, fitted: Sample, held_out: Sample, 
         student = student.taught_by(model, fitted.joined(held_out))
         best_of_size(student, size)
         small = student.model()
+        if model.decision.probability:  # This needs no labels, so it needs no rehearsal.
+            delivered = Judge(model, held_out, repeats, threads).measure(small)
+            loss = loss._replace(probability_change=delivered.probability_change)
     count = small.expansion.vectors.shape[0]
     if not cap and (count >= report.vectors or stored_numbers(small) >= stored_numbers(model)):
         return _kept(model, report, nothing_smaller)

@@ -2,7 +2,7 @@
 
 Counting errors on a few thousand rows is too coarse for a tolerance of 0.2 point: a lucky count would pass a bad model.
 So the loss is also worked out as an expectation, which needs no luck, and a count overrides it only where chance cannot
-explain the difference.
+explain the difference. Rows that will repeat are known, so the loss on them is simply counted.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from widemargin.formulations.calibration import fit_sigmoid
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 from widemargin.model.model import Model
 from widemargin.training.compaction.samples import Sample, blends, found_among, sliced_outputs, stacked
 
@@ -64,13 +64,13 @@ def metric_of(model: Model, sample: Sample) -> str:
 class Judge:
     """The probes are the held-out rows, then blends of them, which fill out small data and rare classes."""
 
-    def __init__(self, teacher: Model, held_out: Sample, threads: int) -> None:
+    def __init__(self, teacher: Model, held_out: Sample, repeats: Sample, threads: int) -> None:
         self._threads, self._target, self._count = threads, held_out.target, len(held_out.weight)
         self._probes, weight = held_out.features, held_out.weight / held_out.weight.sum()
         self._flattered = len(found_among(teacher.expansion.vectors, held_out.features)) > 0
         chance, random = weight.copy(), np.random.default_rng(1)
         if len(teacher.classes):
-            winners = self._answers(teacher).values.astype(np.int64)
+            winners = self._answers(teacher, self._probes).values.astype(np.int64)
             chance /= np.bincount(winners, weight)[winners]
         chance /= chance.sum()
         sources = random.choice(self._count, _BLENDS, p=chance)
@@ -80,15 +80,30 @@ class Judge:
         real_share = self._count / (self._count + _TEST_ROWS / 2)
         self._real_weight = weight
         self._weight = np.concatenate([real_share * weight, (1 - real_share) * blend_weight / blend_weight.sum()])
-        self._teacher = self._answers(teacher)
+        self._teacher = self._answers(teacher, self._probes)
+        self._repeats = repeats
+        self._teacher_at_repeats = self._answers(teacher, repeats.features).values if len(repeats.weight) else None
 
     def measure(self, model: Model) -> Loss:
-        answers = self._answers(model)
-        return self._class_loss(answers, len(model.classes)) if len(model.classes) else self._r2_loss(answers)
+        """The loss on new rows, or on the expected mix of new and repeated rows if that is larger."""
+        answers = self._answers(model, self._probes)
+        loss = self._class_loss(answers, len(model.classes)) if len(model.classes) else self._r2_loss(answers)
+        mixed = (1 - float(self._repeats.weight.sum())) * loss.overall + self._lost_on_repeats(model)
+        return loss._replace(overall=max(loss.overall, mixed))
 
-    def _answers(self, model: Model) -> _Answers:
+    def _lost_on_repeats(self, model: Model) -> float:
+        old, (features, target, weight) = self._teacher_at_repeats, self._repeats
+        if old is None:
+            return 0.0
+        new, truth = self._answers(model, features).values, old if target is None else target
+        if len(model.classes):
+            return float(weight @ (new != truth) - weight @ (old != truth))
+        truth = truth.reshape(old.shape)
+        return float(np.mean(weight @ (np.square(truth - new) - np.square(truth - old)) / self._variance()))
+
+    def _answers(self, model: Model, features: Matrix) -> _Answers:
         decision, slices = model.decision, list[_Answers]()
-        for outputs in sliced_outputs(model, self._probes, self._threads):
+        for outputs in sliced_outputs(model, features, self._threads):
             shares = decision.probabilities(outputs) if decision.probability else outputs[:, :0]
             if decision.task == "regression":
                 slices.append(_Answers(outputs, outputs, shares))
@@ -97,12 +112,20 @@ class Judge:
                 slices.append(_Answers(winners, decision.margins(outputs, winners), shares))
         return _Answers._make(map(np.concatenate, zip(*slices, strict=True)))
 
+    def _numbers(self) -> Doubles:
+        """The held-out targets, a column for each output. The teacher's answers stand in if there are none."""
+        return np.asarray(self._teacher.values[: self._count] if self._target is None else self._target[:, None], float)
+
+    def _variance(self) -> Doubles:
+        target, weight = self._numbers(), self._real_weight
+        variance: Doubles = weight @ np.square(target - weight @ target)
+        return variance.clip(1e-200)
+
     def _r2_loss(self, answers: _Answers) -> Loss:
         """If the teacher gives the target's mean at each row, the squared error rises by the squared change."""
         weight, old, new = self._real_weight, self._teacher.values, answers.values
         real_old, real_new = old[: self._count], new[: self._count]
-        target = real_old if self._target is None else self._target[:, None]
-        variance = np.maximum(weight @ np.square(target - weight @ target), 1e-200)
+        target, variance = self._numbers(), self._variance()
         rises = [self._weight @ np.square(new - old), weight @ np.square(real_new - real_old)]
         counted = np.square(target - real_new) - np.square(target - real_old)
         if not self._flattered:

@@ -135,10 +135,8 @@ class Design:
             span, root = self._spans[chunk], np.sqrt(weight[self._spans[chunk], None])
             columns = np.empty((len(root), count + 1 + len(mean_targets)))
             np.multiply(self._values.lesson[chunk], root, out=columns[:, :count])
-            columns[:, count : count + 1], columns[:, count + 1 :] = (
-                root,
-                (self.lesson.targets[span] - mean_targets) * root,
-            )
+            columns[:, count : count + 1] = root
+            columns[:, count + 1 :] = (self.lesson.targets[span] - mean_targets) * root
             return columns.T @ columns
 
         def partial_sum(first: int) -> Doubles:

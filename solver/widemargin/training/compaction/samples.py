@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
 from widemargin.formulations.assembly import weights_expansion
+from widemargin.formulations.calibration import _copy_counts
 from widemargin.formulations.canonical import canonical
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_dense
 from widemargin.model.model import Model
@@ -33,6 +34,13 @@ class Sample(NamedTuple):
         return Sample(stacked(self.features, other.features), target, np.concatenate([self.weight, other.weight]))
 
 
+class Split(NamedTuple):
+    fitted: Sample
+    held_out: Sample
+    copies: Indexes
+    """For each fitted row, how many times it was seen with its target. A whole weight of k is k times."""
+
+
 def stacked(*parts: Matrix) -> Matrix:
     """The rows of all the parts, in the container of the first."""
     if is_dense(parts[0]):
@@ -48,8 +56,8 @@ def found_among(vectors: Matrix, rows: Matrix) -> Indexes:
     return np.flatnonzero(np.isin(identity[rows.shape[0] :], identity[: rows.shape[0]]))
 
 
-def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
-    """The rows to fit and the rows to hold out, stratified by class. Equal rows stay together.
+def split(model: Model, sample: Sample) -> Split:
+    """The rows to fit and the rows to hold out, stratified by class. Equal rows stay together, so the latter are new.
 
     Canonical order is that of a hash, so it is both a shuffle and independent of the order that the rows came in.
     """
@@ -62,7 +70,7 @@ def split(model: Model, sample: Sample) -> tuple[Sample, Sample]:
     order, every = np.argsort(strata, kind="stable"), max(_HELD_OUT_EVERY, row_count // _MOST_HELD_OUT_ROWS)
     rank = np.arange(row_count) - strata[order].searchsorted(strata[order])
     held = np.isin(examples.row, order[rank % every == every - 1])
-    return merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held))
+    return Split(merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held)), _copy_counts(examples)[~held])
 
 
 def blends(features: Matrix, sources: Indexes, choice_counts: tuple[int, ...], random: np.random.Generator) -> Matrix:

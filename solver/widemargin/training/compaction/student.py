@@ -99,14 +99,10 @@ class Student:
 
         chosen = choose(parallel_map(remainder, self._parts(owners), self._threads), len(pool), count)
         kept = np.append(np.arange(self.size), self.size + chosen)
-        kept = kept[
-            np.argsort(owners[kept], kind="stable")
-        ]  # The tile is fastest when neighbours feed the same outputs.
-        self._vectors, self._owners, self._unused = (
-            vectors[kept],
-            owners[kept],
-            np.setdiff1d(self._unused, pool[chosen]),
-        )
+        # The tile is fastest when neighbours feed the same outputs.
+        kept = kept[np.argsort(owners[kept], kind="stable")]
+        self._vectors, self._owners = vectors[kept], owners[kept]
+        self._unused = np.setdiff1d(self._unused, pool[chosen])
 
     def _move(self, budget: float) -> None:
         """L-BFGS on the vectors' positions, with the coefficients solved for at each step (variable projection)."""
