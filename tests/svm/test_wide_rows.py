@@ -78,3 +78,9 @@ def test_a_fit_where_most_rows_are_free_is_optimal_on_any_threads(shape):
     assert len(one.support_) > rows / 2
     assert kkt_gap(one, X, y) <= 2e-3
     assert one.model_.to_bytes() == two.model_.to_bytes()
+
+
+def test_columns_that_repeat_one_another_keep_the_precision_promise():
+    column = np.random.default_rng(1).uniform(-1, 1, (2200, 1))
+    X, y = column.repeat(1000, axis=1), np.sin(3 * column[:, 0])
+    assert kkt_gap(SVR(C=0.01, gamma=2e-3, epsilon=0.01).fit(X, y), X, y) <= 2e-3

@@ -48,9 +48,11 @@ def fixed_point_rows(space: Space, matrix: Floats, index: Indexes, threads: int)
     form = space.form._replace(scale=space.form.scale * step**2, norm_scale=space.form.norm_scale * step**2)
     offsets, pairs = np.empty(len(index), np.float32), np.empty((len(index), (space.width + 1) // 2), np.int32)
     pairs[:, -1], values = 0, pairs.view(np.int16)
+    # Columns that repeat one another would round alike, and their errors add up. So each has its own grid lines.
+    origin = space.centre + step * np.random.default_rng(0).uniform(-0.5, 0.5, space.width)
 
     def convert(some: slice) -> None:
-        _round_to_grid(source, index[some], space.centre, 1 / step, form.norm_scale, offsets[some], values[some])
+        _round_to_grid(source, index[some], origin, 1 / step, form.norm_scale, offsets[some], values[some])
 
     in_slices(convert, len(index), space.width, threads)
     return form, DenseRows(offsets, pairs.shape[1], pairs)  # type: ignore[arg-type]
@@ -60,7 +62,7 @@ def fixed_point_rows(space: Space, matrix: Floats, index: Indexes, threads: int)
 def _round_to_grid(
     matrix: Floats,
     index: Indexes,
-    centre: Doubles,
+    origin: Doubles,
     steps_per_unit: float,
     norm_scale: float,
     offsets: Floats,
@@ -68,8 +70,8 @@ def _round_to_grid(
 ) -> None:
     for row in range(len(index)):
         source, norm = index[row], 0.0
-        for column in range(len(centre)):
-            steps = np.rint((matrix[source, column] - centre[column]) * steps_per_unit)
+        for column in range(len(origin)):
+            steps = np.rint((matrix[source, column] - origin[column]) * steps_per_unit)
             values[row, column] = np.int32(steps)
             norm += steps * steps
         offsets[row] = norm_scale * norm
