@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from scipy.sparse import random_array
-from sklearn.datasets import dump_svmlight_file, load_diabetes, load_digits
+from sklearn.datasets import dump_svmlight_file, load_diabetes, load_digits, make_blobs
 
 from tests.integration.programs import output_of, write_iris
 from tests.service.harness import FLOWERS, SPECIES, Server, save_models, tensor, until
@@ -17,6 +17,11 @@ from widemargin_service.image.targets import TARGETS, choose, host_features
 
 LAUNCHER = [sys.executable, "-c", "from widemargin_service.image.launch import main; main()"]
 FASTEST = choose(None, host_features())
+TABLES = {
+    "digits": lambda: load_digits(return_X_y=True),
+    "diabetes": lambda: load_diabetes(return_X_y=True),
+    "wide": lambda: make_blobs(3000, 200, centers=2, cluster_std=30, random_state=0),  # Multiplied in fixed point.
+}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +64,7 @@ def write_data(name, folder):
         rows = random_array((1500, 20_000), density=0.002, rng=0, format="csr")
         dump_svmlight_file(rows, rows[:, :10_000].sum(axis=1) > 10, str(path))
     else:
-        rows, target = {"digits": load_digits, "diabetes": load_diabetes}[name](return_X_y=True)
+        rows, target = TABLES[name]()
         np.savetxt(path, np.c_[rows, target], delimiter=",", fmt="%g")
     return path
 
@@ -73,6 +78,7 @@ def write_data(name, folder):
         ("iris", "--compact"),
         ("words", "--kernel=linear"),
         ("words", "--C=100"),
+        ("wide", "--C=10"),
     ],
 )
 def test_a_typical_job_and_serving_its_model_compile_nothing(pod, tmp_path, data, options):

@@ -11,8 +11,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from sklearn.datasets import dump_svmlight_file
 
+from widemargin.kernels.functions import Kernel
+from widemargin.kernels.gram import TileGram
 from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.space import Space
 from widemargin.model.model import load
+from widemargin.optimize.row_cache import RowCache, cache_bytes_wanted
 from widemargin_service.cli.delivery import WITHHELD
 from widemargin_service.cli.main import run
 from widemargin_service.http import documents
@@ -37,10 +41,13 @@ _LARGE_JOBS = (
     "--model svc --tol 1e-7",
     "--model svc --kernel linear --C 0.1",
 )
+_MANY_CLASS_JOBS = ("--model svc",)  # Small pairs, which are many enough for float32.
+_SHAPES = (150, 8, 3, _SMALL_JOBS), (4000, 400, 2, _LARGE_JOBS), (600, 8, 8, _MANY_CLASS_JOBS)
 
 
 def rehearse() -> None:
     documents.warm_up()
+    _multiply_wide_rows()
     with TemporaryDirectory() as name:
         folder = Path(name)
         model, predictions = folder / "model.wm", folder / "predictions.csv"
@@ -49,6 +56,18 @@ def rehearse() -> None:
                 _command("train", data, "--out", model, *options.split())
                 _command("predict", model, data, "--out", predictions)
                 _serve_in_every_precision(model)
+
+
+def _multiply_wide_rows() -> None:
+    """Jobs choose int16 only on targets faster than the one that rehearses, and read few cached values only by luck."""
+    rows, every = np.random.default_rng(0).normal(size=(2500, 128)), np.arange(2500)
+    few, ones = every[:4], np.ones(4)
+    for matrix, dtype in product((rows, rows.astype(np.float32)), (np.int16, np.float64)):
+        gram = TileGram(Space(Kernel("rbf", 0.01), matrix, every), matrix, every, dtype, threads=1)
+        cache = RowCache(gram, every, cache_bytes_wanted(gram, len(every)), threads=1)
+        cache.block(few)
+        cache.admit(few, lambda: every >= 0)
+        cache.product(few, few, every[2:6], ones)
 
 
 def _command(*arguments: object) -> None:
@@ -71,7 +90,7 @@ def _serve_in_every_precision(path: Path) -> None:
 
 
 def _data_files(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    for rows, width, class_count, jobs in ((150, 8, 3, _SMALL_JOBS), (4000, 400, 2, _LARGE_JOBS)):
+    for rows, width, class_count, jobs in _SHAPES:
         generator = np.random.default_rng(0)
         features = generator.normal(size=(rows, width)).round(3)
         labels = (features[:, :class_count] + generator.normal(size=(rows, class_count)) / 2).argmax(axis=1)

@@ -45,9 +45,8 @@ class SmallProblems:
         beta, scores, biases = np.zeros(len(problem.slot)), np.zeros(len(problem.rows)), np.empty(len(problem.totals))
         gaps, steps = np.empty(count), np.zeros(count, np.int64)
         max_steps = 2**62 if settings.max_steps is None else settings.max_steps
-        solve_range = partial(
-            _solve_each, self._block, self._places, problem, target, max_steps, beta, scores, biases, gaps, steps
-        )
+        results = beta, scores, biases, gaps, steps
+        solve_range = partial(out_of_turn(_solve_each), self._block, self._places, problem, target, max_steps, *results)
         work = _VALUES_OF_SETTING_UP + (len(beta) // count) ** 2
         in_slices(lambda some: solve_range(some.start, min(some.stop, count)), count, work, settings.threads)
         noise = rounding_noise if self._gram.single_precision else float64_noise
@@ -86,7 +85,6 @@ def _extent(problem: Problem, number: int) -> tuple[slice, slice, slice]:
     return slice(first, last), rows, slice(number * groups, (number + 1) * groups)
 
 
-@out_of_turn
 @compiled
 def _solve_each(
     block: Floats,
