@@ -4,16 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from widemargin.formulations.canonical import Examples
+from widemargin.formulations.canonical import Examples, copy_counts
 from widemargin.formulations.classification import c_svc
 from widemargin.formulations.machine import Machine, Sample, Solve
 from widemargin.kernels.compiler import compiled, helper
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map
 from widemargin.kernels.turns import in_turns
 from widemargin.optimize.problem import Problem, Solution
 
-_FEW_EXAMPLES = 100
 FOLD_TOLERANCE = 0.05
 """In units of the margin. A fold's scores are then far more exact than a sigmoid's two parameters can tell."""
 
@@ -23,7 +22,7 @@ def held_out_shares(examples: Examples, seed: int) -> Doubles:
 
     Copies of a row go to different folds, since rows that repeat in training will repeat in use.
     """
-    classes, copies = examples.target.astype(np.int16), _copy_counts(examples)
+    classes, copies = examples.target.astype(np.int16), copy_counts(examples)
     # With plenty of rows, a model of two thirds of them scores much as the full one does, and costs less.
     folds = 5 if len(copies) < 2000 else 3
     order = np.random.default_rng(seed).permutation(len(copies))
@@ -33,15 +32,6 @@ def held_out_shares(examples: Examples, seed: int) -> Doubles:
     shares: Doubles = (copies // folds + ((np.arange(folds)[:, None] - first) % folds < copies % folds)) / copies
     shares[:, np.bincount(classes, copies)[classes] == 1] = 1 / folds  # A class's only row cannot be held out whole.
     return shares
-
-
-def _copy_counts(examples: Examples) -> Indexes:
-    """Whole weights count copies. A factor that many rows share is only a unit, not a sign that each was seen again."""
-    weight = examples.weight
-    if (weight % 1).any() or weight.max() > 2**52:
-        return examples.copies
-    counts = weight.astype(np.int64)
-    return counts // np.gcd.reduce(counts) if len(counts) > _FEW_EXAMPLES else counts
 
 
 def calibrate(

@@ -28,6 +28,8 @@ from widemargin.kernels.threads import in_slices
 
 Hashes = NDArray[np.uint64]
 
+_FEW_EXAMPLES = 100
+
 
 class Examples(NamedTuple):
     matrix: Matrix
@@ -62,6 +64,15 @@ def unmerged(matrix: Matrix, target: Doubles, weight: Doubles) -> Examples:
     """Every row with a weight as an example of its own, for a kernel matrix whose rows say nothing of equality."""
     present = np.flatnonzero(weight)
     return _merge_targets(matrix, present, np.cumsum(weight != 0) - 1, present, target, weight)
+
+
+def copy_counts(examples: Examples) -> Indexes:
+    """Whole weights count copies. A factor that many rows share is only a unit, not a sign that each was seen again."""
+    weight = examples.weight
+    if (weight % 1).any() or weight.max() > 2**52:
+        return examples.copies
+    counts = weight.astype(np.int64)
+    return counts // np.gcd.reduce(counts) if len(counts) > _FEW_EXAMPLES else counts
 
 
 def _merge_targets(

@@ -17,6 +17,7 @@ from widemargin.kernels.threads import parallel_map
 
 _FEWEST_LINES, _MANY_LINES = 128, 2048
 _WORTH_NARROWING = 0.5
+_LARGEST_WHOLE = 256 << 20  # Past this, too much is wasted if few rows turn out to be support vectors.
 _FEWEST_FOR_FIXED_POINT = 2048  # With fewer rows, checking the result costs what fixed point saves.
 _SCATTERED = 16  # With one value wanted in each cache line or more, summing whole lines with SIMD is as quick.
 _COST_OF_READING = 32  # A value from memory, in multiply-adds.
@@ -36,7 +37,7 @@ class RowCache:
     def __init__(self, gram: Gram, rows: Indexes, budget: int, threads: int) -> None:
         self._rows, self._budget, self._threads = rows, budget, threads
         needs_most_lines = not may_have_few_vectors(len(rows), gram.width)
-        self.holds_all = needs_most_lines and 0 < cache_bytes_wanted(gram, len(rows)) <= budget
+        self.holds_all = needs_most_lines and 0 < cache_bytes_wanted(gram, len(rows)) <= min(budget, _LARGEST_WHOLE)
         self.gram = gram.in_floats if needs_most_lines or len(rows) < _FEWEST_FOR_FIXED_POINT else gram
         budget = 0 if self.holds_all else budget
         dtype = np.dtype(np.float32 if gram.single_precision else np.float64)

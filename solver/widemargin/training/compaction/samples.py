@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
 from widemargin.formulations.assembly import weights_expansion
-from widemargin.formulations.calibration import _copy_counts
-from widemargin.formulations.canonical import canonical
+from widemargin.formulations.canonical import canonical, copy_counts
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix, as_matrix, is_dense, to_dense
 from widemargin.model.model import Model
 
@@ -70,7 +69,7 @@ def split(model: Model, sample: Sample) -> Split:
     order, every = np.argsort(strata, kind="stable"), max(_HELD_OUT_EVERY, row_count // _MOST_HELD_OUT_ROWS)
     rank = np.arange(row_count) - strata[order].searchsorted(strata[order])
     held = np.isin(examples.row, order[rank % every == every - 1])
-    return Split(merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held)), _copy_counts(examples)[~held])
+    return Split(merged.take(np.flatnonzero(~held)), merged.take(np.flatnonzero(held)), copy_counts(examples)[~held])
 
 
 def blends(features: Matrix, sources: Indexes, choice_counts: tuple[int, ...], random: np.random.Generator) -> Matrix:
