@@ -35,7 +35,7 @@ def counted_values(case: Case, folder: Path) -> list[object]:
 
     def counting(form: Any, rows: Any, index: Any, panels: Any, *rest: Any, is_triangular: bool = False) -> None:
         precision = panels.values.dtype.name.replace("int32", "int16")
-        counts[precision] += len(index) * len(panels.offsets) // (2 if is_triangular else 1)
+        counts[precision] += (len(index) - is_triangular * len(panels.offsets) // 2) * len(panels.offsets)
         sweep(form, rows, index, panels, *rest, is_triangular)
 
     split, estimator = case.load(folder), getattr(widemargin, case.estimator)(**case.parameters, n_jobs=1)

@@ -46,18 +46,19 @@ class Examples(NamedTuple):
 
 
 def canonical(matrix: Matrix, target: Doubles, weight: Doubles, threads: int = 1) -> Examples:
-    present = np.flatnonzero(weight)
-    source = _Dense(read_only(matrix)) if is_dense(matrix) else unpacked(matrix)
+    present, held = np.flatnonzero(weight), widened(matrix)
+    source = _Dense(read_only(matrix)) if is_dense(matrix) else unpacked(held)
     hashes, non_zeros = np.empty(len(present), np.uint64), np.empty(len(weight), np.int64)
     stored = matrix.size // len(weight)
     in_slices(lambda some: _hash_rows(source, present[some], hashes[some], non_zeros), len(present), stored, threads)
     order = np.argsort(hashes)
     index, row = _number_distinct(source, present[order], hashes[order], len(weight))
     sparse = suits_sparse(int(non_zeros[index].sum()), len(index), matrix.shape[1])
-    if sparse or not is_dense(matrix):  # The conversion copies anyway, so the copy is in canonical order.
-        matrix = widened(to_sparse(matrix)[index]) if sparse else to_dense(matrix[index])
-        index = np.arange(len(index))
-    return _merge_targets(matrix, index, row, present[order], target, weight)
+    if sparse and (is_dense(matrix) or len(index) < len(weight)):  # Repeats would sway the choice of head columns.
+        held, index = widened(to_sparse(held)[index]), np.arange(len(index))
+    elif not (sparse or is_dense(matrix)):
+        held, index = to_dense(matrix[index]), np.arange(len(index))
+    return _merge_targets(held, index, row, present[order], target, weight)
 
 
 def unmerged(matrix: Matrix, target: Doubles, weight: Doubles) -> Examples:

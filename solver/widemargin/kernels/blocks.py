@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 from widemargin.kernels.compiler import compiled
 from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Floats, Indexes
-from widemargin.kernels.panels import lanes_for, large_aligned_empty, pack, strides
+from widemargin.kernels.panels import WHOLE_PANELS, lanes_for, large_aligned_empty, pack, strides
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.simd import claim, lane_count, square_side, transpose
 from widemargin.kernels.sweep import Block, sweep
-from widemargin.kernels.threads import run_together
+from widemargin.kernels.threads import in_slices, run_together
 
 _VALUES_PER_THREAD = 1 << 19
 
@@ -26,7 +26,21 @@ def empty_block(size: int, dtype: DTypeLike) -> Floats:
 
 def square_block(form: Form, rows: Rows, members: Indexes, threads: int, mirrored: bool) -> Floats:
     block = empty_block(len(members), rows.offsets.dtype)
-    sweep(form, rows, members, pack(form, rows, members, threads), Block(block), threads, is_triangular=mirrored)
+
+    def fill_columns(some: slice) -> None:
+        first_row = some.start if mirrored else 0
+        sink = Block(block[first_row:], some.start)
+        sweep(
+            form,
+            rows,
+            members[first_row:],
+            pack(form, rows, members[some], threads),
+            sink,
+            threads,
+            is_triangular=mirrored,
+        )
+
+    in_slices(fill_columns, len(members), rows.width, 1, WHOLE_PANELS)
     if mirrored:
         run_together(partial(_mirror, block, np.zeros(1, np.int64)), min(threads, 1 + block.size // _VALUES_PER_THREAD))
     return block

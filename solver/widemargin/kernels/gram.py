@@ -13,7 +13,7 @@ from widemargin.kernels.fixed_point import fixed_point_rows, grid_rounding, suit
 from widemargin.kernels.functions import Form, Kernel
 from widemargin.kernels.linear import combine, project
 from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix
-from widemargin.kernels.panels import Panels, lanes_for, pack, single_output_weights
+from widemargin.kernels.panels import WHOLE_PANELS, Panels, lanes_for, pack, single_output_weights
 from widemargin.kernels.rounding import single_suffices, sizes, value_rounding
 from widemargin.kernels.rows import Rows
 from widemargin.kernels.space import Space
@@ -25,7 +25,6 @@ SMALL_ROWS = 384
 _LARGEST_SIZE = 1e75
 _ROWS_CHECKED_FOR_SYMMETRY, _ASYMMETRY = 64, 1e-5
 _COSTLY, _WORTH_MIRRORING = 128, 64
-_WHOLE_PANELS = 256
 
 
 class Gram(Protocol):
@@ -120,7 +119,7 @@ class TileGram:
             panels = pack(self._form, self._rows, vectors[some])
             return self._sums(self._form, self._rows, rows, panels, coefficients[some])
 
-        return reduce(np.add, in_slices(part, len(vectors), self._rows.width, 1, _WHOLE_PANELS))
+        return reduce(np.add, in_slices(part, len(vectors), self._rows.width, 1, WHOLE_PANELS))
 
     def exact_product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         if not self.single_precision:
@@ -133,7 +132,7 @@ class TileGram:
             panels = pack(space.form, space.rows(self.matrix, members, np.float64), every[: len(members)])
             return self._sums(space.form, exact, every[: len(rows)], panels, coefficients[some])
 
-        return reduce(np.add, in_slices(part, len(vectors), exact.width, self.threads, _WHOLE_PANELS))
+        return reduce(np.add, in_slices(part, len(vectors), exact.width, self.threads, WHOLE_PANELS))
 
     def store_lines(self, rows: Indexes, vectors: Indexes, out: Floats, lines: Indexes) -> None:
         sink = Lines(out.ravel(), lines * out.shape[1], lanes_for(out.dtype) * np.arange(lanes_for(out.dtype)))

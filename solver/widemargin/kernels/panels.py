@@ -14,6 +14,8 @@ from widemargin.kernels.rows import DenseRows, Rows
 from widemargin.kernels.simd import VALUE_BYTES, lane_count, square_side, store, transpose
 from widemargin.kernels.threads import in_slices
 
+WHOLE_PANELS = 256
+"""Vectors that fill whole panels on any processor, and are enough to repay a pass over the rows."""
 _CACHE_LINE = 64
 
 

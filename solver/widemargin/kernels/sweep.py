@@ -49,9 +49,10 @@ class Sums(NamedTuple):
 
 
 class Block(NamedTuple):
-    """out[row, vector] = k(row, vector), with the vectors padded to whole panels."""
+    """out[row, first_column + vector] = k(row, vector), with the vectors padded to whole panels."""
 
     out: Floats
+    first_column: int = 0
 
 
 class Lines(NamedTuple):
@@ -99,7 +100,7 @@ def _store_strip(
 ) -> None:
     lanes = lane_count(chunk.strip)
     for row in range(len(chunk.members)):
-        place = (first_row + row) * sink.out.shape[1] + panel * lanes
+        place = (first_row + row) * sink.out.shape[1] + sink.first_column + panel * lanes
         store(sink.out, place, _kernel_values(form, chunk, row, offsets))
 
 
@@ -149,7 +150,7 @@ def sweep_claimed_rows(
         end = min(claimed + plan.claim_rows, len(index))
         for first_row in range(claimed, end, chunk_rows):
             last_row = min(first_row + chunk_rows, end)
-            vector_count = last_row if plan.is_triangular else len(panels.offsets)
+            vector_count = min(last_row, len(panels.offsets)) if plan.is_triangular else len(panels.offsets)
             chunk = Chunk(index[first_row:last_row], vector_count, rows.offsets, strip, tail_products)
             multiply_tail(rows, form, panels, chunk)
             for panel in range(-(-vector_count // lanes)):
