@@ -17,7 +17,6 @@ from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gram import SMALL_ROWS, Gram, TileGram, gram_of
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map, thread_count
-from widemargin.kernels.turns import in_turns
 from widemargin.optimize.checkpoint import Checkpoint, CheckpointFolder
 from widemargin.optimize.decomposition import solve
 from widemargin.optimize.problem import Problem, Progress, Settings, Solution
@@ -46,7 +45,7 @@ def train_batches(gram: Gram, examples: Examples, job: Job, earlier: Sequence[Ba
     tasks = [(place, earlier[place].solution if earlier else None) for place in range(len(trainer.plan))]
     # Checkpoints are files on this machine, so a fit that keeps them stays here.
     if len(tasks) == 1 or job.checkpoints or not isinstance(gram, TileGram) or active_client() is None:
-        return parallel_map(in_turns(trainer.train), tasks, trainer.at_once)
+        return parallel_map(trainer.train, tasks, trainer.at_once)
     finished = count()
 
     def report(batch: Batch) -> None:

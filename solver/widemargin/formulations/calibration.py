@@ -10,7 +10,6 @@ from widemargin.formulations.machine import Machine, Sample, Solve
 from widemargin.kernels.compiler import compiled, helper
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import parallel_map
-from widemargin.kernels.turns import in_turns
 from widemargin.optimize.problem import Problem, Solution
 
 FOLD_TOLERANCE = 0.05
@@ -55,7 +54,7 @@ def calibrate(
     # Platt softens the labels by the classes' weights, taken as counts, so weights that sum to 1 are scaled up.
     weight = weight * np.maximum(1, np.diff(sample.starts) / sample.totals(weight))[sample.number]
     held, fold = np.nonzero(shares.T)
-    scores = np.array(parallel_map(in_turns(fold_scores), list(shares), threads))[fold, held]
+    scores = np.array(parallel_map(fold_scores, list(shares), threads))[fold, held]
     signs, weight, ends = sample.target[held], weight[held] * shares[fold, held], held.searchsorted(sample.starts)
     return np.array([fit_sigmoid(scores[a:b], signs[a:b], weight[a:b]) for a, b in pairwise(ends.tolist())])
 

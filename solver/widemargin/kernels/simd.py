@@ -232,14 +232,6 @@ def transpose(e: _Emitter, source: Any, starts: Any, offset: Any, target: Any, p
         e.builder.store(value, address(target, places, line, shift), align=1)
 
 
-@_instruction("v")
-def rough_reciprocal(e: _Emitter, value: Any) -> Any:
-    """1 / value to within an eighth, for a positive value, by negating its bits' exponent. Dividing is far slower."""
-    integers, one = ir.VectorType(ir.IntType(e.bits), e.lanes.count), e.constant(1)
-    twice_one = e.builder.add(*[e.builder.bitcast(one, integers)] * 2)
-    return e.builder.bitcast(e.builder.sub(twice_one, e.builder.bitcast(value, integers)), e.vector)
-
-
 @_instruction("vv")
 def larger(e: _Emitter, a: Any, b: Any) -> Any:
     return e.larger(a, b)

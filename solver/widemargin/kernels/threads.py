@@ -10,8 +10,6 @@ from functools import cache
 from queue import SimpleQueue
 from typing import TypeVar
 
-from widemargin.kernels.turns import out_of_turn
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -101,7 +99,6 @@ def _forget_parent() -> None:
 os.register_at_fork(after_in_child=_forget_parent)
 
 
-@out_of_turn
 def run_together(work: Callable[[], object], threads: int) -> None:
     """Run `work` here and on up to `threads` − 1 idle cores. Each run must take tasks until none is left."""
     if threads <= 1:

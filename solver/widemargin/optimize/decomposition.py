@@ -8,7 +8,6 @@ import numpy as np
 
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.threads import raise_if_cancelled
-from widemargin.kernels.turns import out_of_turn
 from widemargin.optimize.newton import run_newton
 from widemargin.optimize.precision import Drift, float64_noise
 from widemargin.optimize.problem import Problem, Progress, Settings, Solution, Stop
@@ -17,7 +16,7 @@ from widemargin.optimize.shrinking import ActiveSet
 from widemargin.optimize.smo import run_smo, step_budget
 from widemargin.optimize.stall import StallDetector
 from widemargin.optimize.start import feasible_start
-from widemargin.optimize.working_set import Extremes, Selector, adopt, find_biases, restrict
+from widemargin.optimize.working_set import LARGEST_WORKING_SET, Extremes, Selector, adopt, find_biases, restrict
 
 _GAP_REDUCTION, _COSTLY_GAP_REDUCTION = 0.3, 0.15
 """A working set is solved until its gap is this share of the whole gap. Any further work would soon be undone."""
@@ -107,13 +106,13 @@ class _Solver:
         part, slots = restrict(problem, beta, scores, members, extremes)
         block, is_whole = active.cache.block(slots), len(members) == len(active.variables)
 
-        gain = out_of_turn(run_newton)(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
+        gain = run_newton(block, part) if self.slow_rounds >= _SLOW_ROUNDS else 0.0  # By then in float64.
         budget = step_budget(len(members))
         allowed = budget if settings.max_steps is None else min(budget, settings.max_steps - self.steps)
-        if self.selector.is_overrun and not (is_whole or active.gram.is_costly):
+        if len(members) == LARGEST_WORKING_SET and not active.gram.is_costly and active.free_count() > 2 * len(members):
             part.gradient[:] *= _OVER_RELAXATION
         target = self._target(extremes.gap, is_whole)
-        steps, smo_gain = out_of_turn(run_smo)(block, part, extremes.gap, target, allowed)
+        steps, smo_gain = run_smo(block, part, extremes.gap, target, allowed)
         self.steps += steps
         self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
         if steps == budget:
@@ -151,7 +150,7 @@ class _Solver:
         """
         if not (self.settings.certify and self.active.gram.is_fixed_point and self.active.cache.fits_most_lines):
             return False
-        return bool(np.count_nonzero(self.active.is_free()) > _MOST_FREE_IN_FIXED_POINT * len(self.scores))
+        return self.active.free_count() > _MOST_FREE_IN_FIXED_POINT * len(self.scores)
 
     def _start_afresh(self, cache: RowCache) -> None:
         """Keep β, and compute the scores again in this cache's precision."""

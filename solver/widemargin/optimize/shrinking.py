@@ -73,10 +73,13 @@ class ActiveSet:
 
     def _has_free_variable(self) -> NDArray[np.bool_]:
         result = np.zeros(len(self.scores), bool)
-        result[self.problem.slot[self.is_free()]] = True
+        result[self.problem.slot[self._is_free()]] = True
         return result
 
-    def is_free(self) -> NDArray[np.bool_]:
+    def free_count(self) -> int:
+        return int(np.count_nonzero(self._is_free()))
+
+    def _is_free(self) -> NDArray[np.bool_]:
         return (self.problem.lower < self.beta) & (self.beta < self.problem.upper)
 
     def shrink(self, extremes: Extremes) -> bool:

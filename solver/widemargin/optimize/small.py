@@ -11,7 +11,6 @@ from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.kernels.panels import aligned_empty
 from widemargin.kernels.simd import lane_count
 from widemargin.kernels.threads import in_slices
-from widemargin.kernels.turns import out_of_turn
 from widemargin.optimize.decomposition import solve
 from widemargin.optimize.precision import float64_noise, rounding_noise
 from widemargin.optimize.problem import Problem, Settings, Solution, Subproblem
@@ -46,7 +45,7 @@ class SmallProblems:
         gaps, steps = np.empty(count), np.zeros(count, np.int64)
         max_steps = 2**62 if settings.max_steps is None else settings.max_steps
         results = beta, scores, biases, gaps, steps
-        solve_range = partial(out_of_turn(_solve_each), self._block, self._places, problem, target, max_steps, *results)
+        solve_range = partial(_solve_each, self._block, self._places, problem, target, max_steps, *results)
         work = _VALUES_OF_SETTING_UP + (len(beta) // count) ** 2
         in_slices(lambda some: solve_range(some.start, min(some.stop, count)), count, work, settings.threads)
         noise = rounding_noise if self._gram.single_precision else float64_noise

@@ -19,7 +19,6 @@ from widemargin.kernels.simd import (
     largest_lane,
     load,
     multiply_add,
-    rough_reciprocal,
     store,
     where_greater,
 )
@@ -70,7 +69,7 @@ def _partner(block: Floats, state: _Lanes, i: int, top: float, flattest: float, 
     for t in range(0, size, lanes):
         slope = larger(top - load(state.gradient, t) + load(state.can_fall, group * size + t), 0)
         curvature = larger(multiply_add(load(block, i * size + t), -2, load(state.diagonal, t) + own), flattest)
-        gain = slope * slope * rough_reciprocal(curvature)
+        gain = slope * slope / curvature
         best_at = where_greater(gain, best, at, best_at)
         best, widest = larger(gain, best), larger(slope, widest)
         at = at + lanes

@@ -50,11 +50,6 @@ class Selector:
         if is_cheap or (cache.holds_all and count == len(problem.rows)):
             self.size = max(count, _SMALLEST)
 
-    @property
-    def is_overrun(self) -> bool:
-        """Whether free variables crowd even the largest working set, and so take turns in it."""
-        return self._is_crowded and self.size == LARGEST_WORKING_SET
-
     def note_slow_round(self) -> None:
         """Each step passes over the whole working set, so a large one does not suit a solve of many steps."""
         self.size = min(self.size, LARGEST_WORKING_SET)
