@@ -29,16 +29,8 @@ def square_block(form: Form, rows: Rows, members: Indexes, threads: int, mirrore
 
     def fill_columns(some: slice) -> None:
         first_row = some.start if mirrored else 0
-        sink = Block(block[first_row:], some.start)
-        sweep(
-            form,
-            rows,
-            members[first_row:],
-            pack(form, rows, members[some], threads),
-            sink,
-            threads,
-            is_triangular=mirrored,
-        )
+        panels, sink = pack(form, rows, members[some], threads), Block(block[first_row:], some.start)
+        sweep(form, rows, members[first_row:], panels, sink, threads, is_triangular=mirrored)
 
     in_slices(fill_columns, len(members), rows.width, 1, WHOLE_PANELS)
     if mirrored:

@@ -1,7 +1,7 @@
 """Wide dense rows as int16, which the tile multiplies twice as fast as float32, and which take half the memory.
 
 All rows share one grid, so their dot products are exact, and the kernel matrix is exactly that of the rounded rows.
-It is about thirty times coarser than float32's. A solver makes up for that on the few rows near the margin.
+It is far coarser than float32's. A solver makes up for that on the few rows near the margin.
 """
 
 import math
