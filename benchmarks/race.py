@@ -68,7 +68,8 @@ class Race(ExitStack):
 
     def fit(self) -> Result:
         for contender in self._our_forms:
-            self.start(contender).call("fit")  # Whatever a full fit needs is compiled here.
+            self.start(contender).call("fit")  # Whatever a full fit needs is compiled here,
+            self.workers[contender].call("predict")  # and whatever its model needs here.
             self._fit_once(contender)
             self._predict_once(contender)
         peers: list[Contender] = []

@@ -255,3 +255,11 @@ def test_a_prediction_that_overflows_when_it_is_scaled_is_refused():
     in_large_units = replace(model, decision=structs.replace(model.decision, target_scale=1e30))
     with pytest.raises(InputError, match=r"row 1.*overflows"):
         in_large_units.predict(column(1, 1e290))
+
+
+def test_a_parameter_that_equals_a_valid_one_is_still_checked():
+    X, y = class_data(20, 2)
+    SVC(degree=3).fit(X, y)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'degree' parameter of SVC"):
+            SVC(degree=3.0).fit(X, y)

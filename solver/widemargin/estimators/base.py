@@ -3,13 +3,13 @@
 import math
 import os
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
@@ -26,6 +26,7 @@ from widemargin.model.model import Answer, Model, Wanted
 from widemargin.model.schema import MOST_FEATURES
 
 MOST_CLASSES = 1000
+_PLAIN_TYPES = {bool, int, float, str, type(None)}
 POSITIVE = [Interval(Real, 0, None, closed="neither")]
 KERNEL_CONSTRAINTS = {
     "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid"})],
@@ -61,6 +62,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _get_param_names(cls) -> Any:
         """scikit-learn reads the constructor's signature anew for every fit and clone."""
         return super()._get_param_names()
+
+    def _validate_params(self) -> None:
+        """On a hundred rows the check is a tenth of a fit, so plain values that have passed it are remembered."""
+        values = [getattr(self, name) for name in self._get_param_names()]
+        if _PLAIN_TYPES.issuperset(map(type, values)):
+            self._validate_plain(*values)
+        else:
+            super()._validate_params()
+
+    @classmethod
+    @lru_cache(maxsize=256, typed=True)
+    def _validate_plain(cls, *values: Any) -> None:
+        parameters = dict(zip(cls._get_param_names(), values, strict=True))
+        validate_parameter_constraints(cls._parameter_constraints, parameters, cls.__name__)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn requires."""
