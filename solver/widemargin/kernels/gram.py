@@ -1,4 +1,4 @@
-"""The kernel matrix of the training rows, as the few operations that solvers need. It is never held whole."""
+"""The kernel matrix of the training rows, as the few operations that solvers need, computed on demand."""
 
 import warnings
 from functools import cached_property, reduce
@@ -115,11 +115,14 @@ class TileGram:
         return square_block(self._form, self._rows, rows, self.threads, self.cost >= _WORTH_MIRRORING)
 
     def product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
-        def part(some: slice) -> Doubles:
-            panels = pack(self._form, self._rows, vectors[some])
-            return self._sums(self._form, self._rows, rows, panels, coefficients[some])
+        out = np.zeros(len(rows))
 
-        return reduce(np.add, in_slices(part, len(vectors), self._rows.width, 1, WHOLE_PANELS))
+        def add_part(some: slice) -> None:
+            panels = pack(self._form, self._rows, vectors[some])
+            self._add_sums(self._form, self._rows, rows, panels, coefficients[some], out)
+
+        in_slices(add_part, len(vectors), self._rows.width, 1, WHOLE_PANELS)
+        return out
 
     def exact_product(self, rows: Indexes, vectors: Indexes, coefficients: Doubles) -> Doubles:
         if not self.single_precision:
@@ -128,9 +131,10 @@ class TileGram:
         exact = space.rows(self.matrix, self.index[rows], np.float64, self.threads)
 
         def part(some: slice) -> Doubles:
-            members = self.index[vectors[some]]
+            members, out = self.index[vectors[some]], np.zeros(len(rows))
             panels = pack(space.form, space.rows(self.matrix, members, np.float64), every[: len(members)])
-            return self._sums(space.form, exact, every[: len(rows)], panels, coefficients[some])
+            self._add_sums(space.form, exact, every[: len(rows)], panels, coefficients[some], out)
+            return out
 
         return reduce(np.add, in_slices(part, len(vectors), exact.width, self.threads, WHOLE_PANELS))
 
@@ -138,11 +142,12 @@ class TileGram:
         sink = Lines(out.ravel(), lines * out.shape[1], lanes_for(out.dtype) * np.arange(lanes_for(out.dtype)))
         sweep(self._form, self._rows, rows, pack(self._form, self._rows, vectors, self.threads), sink, self.threads)
 
-    def _sums(self, form: Form, prepared: Rows, rows: Indexes, panels: Panels, coefficients: Doubles) -> Doubles:
-        out = np.zeros((len(rows), 1))
+    def _add_sums(
+        self, form: Form, prepared: Rows, rows: Indexes, panels: Panels, coefficients: Doubles, out: Doubles
+    ) -> None:
         if len(coefficients):
-            sweep(form, prepared, rows, panels, Sums(out, single_output_weights(coefficients, panels)), self.threads)
-        return out[:, 0]
+            sink = Sums(out.reshape(len(rows), 1), single_output_weights(coefficients, panels))
+            sweep(form, prepared, rows, panels, sink, self.threads)
 
 
 class LinearGram(TileGram):
