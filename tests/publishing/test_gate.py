@@ -4,10 +4,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 
 import widemargin
 from tests.publishing.exports import CUSTOMER, export
 from widemargin.errors import ModelWithheldError
+from widemargin.publishing.gate import Gate
 from widemargin.publishing.versions import VersionStore
 from widemargin_service.cli.main import run
 
@@ -188,6 +191,37 @@ def test_the_positive_class_of_a_version_with_no_score_is_kept(job):
     widemargin.train(export(1), "churned", scale="standard", positive="no", out="churn/1.wm")
     assert not {"cv", "test"} & set(served().record.provenance)
     assert job(export(2))["positive"] == "no"
+
+
+def mostly_staying(seed):
+    """Unless one is chosen, the positive class is the first, which is the rarer."""
+    frame = export(seed)
+    return frame.assign(churned=np.where(frame.spend - frame.tenure > 8, "leave", "stay"))
+
+
+def test_a_chosen_second_class_is_kept_from_a_version_with_no_score(job):
+    Path("churn").mkdir()
+    widemargin.train(mostly_staying(1), "churned", scale="standard", positive="stay", out="churn/1.wm")
+    assert not {"cv", "test", "holdout"} & set(served().record.provenance)
+    assert job(mostly_staying(2))["positive"] == "stay"
+
+
+@pytest.mark.parametrize(("chosen", "kept"), [("stay", "stay"), ("leave", "leave"), (None, "leave")])
+def test_an_imported_version_passes_on_only_a_positive_class_that_was_chosen(job, chosen, kept):
+    first, second = (mostly_staying(seed).drop(columns="plan") for seed in (1, 2))
+    fitted = FixedThresholdClassifier(LogisticRegression(), pos_label=chosen)
+    Path("churn").mkdir()
+    widemargin.from_sklearn(fitted.fit(first[["tenure", "spend"]], first.churned)).save("churn/1.wm")
+    assert job(second, "--allow-worse")["positive"] == kept
+
+
+@pytest.mark.parametrize(("chosen", "options"), [("stay", {"cv": 3}), ("leave", {"scale": "standard"})])
+def test_a_file_that_does_not_name_its_positive_class_keeps_one_that_it_shows(job, chosen, options):
+    model = widemargin.train(mostly_staying(1), "churned", positive=chosen, **options)
+    del model.record.provenance["positive"]
+    Path("churn").mkdir()
+    model.save("churn/1.wm")
+    assert Gate(1, served(), None).positive == ["leave", "stay"].index(chosen)
 
 
 def test_a_new_positive_class_is_not_held_to_the_recall_of_the_other(job):

@@ -41,10 +41,10 @@ class Gate:
 
     @property
     def positive(self) -> int | None:
-        """None for a version that may never have chosen one: it has the default of 1, and records no precision."""
+        """None if it never chose one. Older files do not record the choice, but a precision or a 0 shows it."""
         positive, provenance = self.served.decision.positive, self.served.record.provenance
         has_precision = any("precision" in provenance.get(part, ()) for part in ("test", "cv", "holdout"))
-        return positive if has_precision or positive == 0 else None
+        return positive if "positive" in provenance or has_precision or positive == 0 else None
 
     def check_classes(self, classes: Sequence[Any]) -> str | None:
         before = self.served.decision.classes

@@ -31,4 +31,7 @@ def _data_identity(source: Any, data: TrainingData) -> dict[str, str]:
 
 
 def provenance_of(source: Any, data: TrainingData, plan: TrainingPlan) -> dict[str, Any]:
-    return {**_data_identity(source, data), "scale": data.scale, "seed": plan.seed, "widemargin": version("widemargin")}
+    choices: dict[str, Any] = {"scale": data.scale, "seed": plan.seed}
+    if len(data.classes) == 2:  # A decision always has a positive class, so it cannot show that one was chosen.
+        choices["positive"] = data.classes[plan.positive_position(data)]
+    return {**_data_identity(source, data), **choices, "widemargin": version("widemargin")}

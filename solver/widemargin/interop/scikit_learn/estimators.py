@@ -118,7 +118,9 @@ def _thresholded(wrapper: Any, features: list[Feature]) -> Estimated:
     if is_first:  # The first class wins a tie, so the second needs the least bit more.
         cutoff = 1 - cutoff + math.ulp(0.5) if by_probability else math.nextafter(-cutoff, math.inf)
     label_by: Any = "probability" if by_probability else "score"
-    return inner._replace(decision=replace(inner.decision, cutoff=cutoff, label_by=label_by, positive=1 - is_first))
+    decision = replace(inner.decision, cutoff=cutoff, label_by=label_by, positive=1 - is_first)
+    chosen = {} if positive is None else {"positive": decision.classes[decision.positive]}
+    return Estimated(inner.parts, decision, replace(inner.record, provenance=inner.record.provenance | chosen))
 
 
 def _one_vs_rest(wrapper: Any, features: list[Feature]) -> Estimated:
