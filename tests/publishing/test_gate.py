@@ -12,6 +12,7 @@ from tests.publishing.exports import CUSTOMER, export
 from widemargin.errors import ModelWithheldError
 from widemargin.publishing.gate import Gate
 from widemargin.publishing.versions import VersionStore
+from widemargin.text import listed
 from widemargin_service.cli.main import run
 
 
@@ -238,6 +239,27 @@ def test_labels_that_changed_places_are_withheld(job, seed):
     swapped = export(seed).replace({"churned": {"yes": "no", "no": "yes"}})
     assert "the two labels seem to have changed places" in job(swapped, status=3)["withheld"]
     job(swapped, "--allow-worse")
+
+
+def graded(seed, classes):
+    frame = export(seed)
+    return frame.assign(
+        churned=pd.qcut(frame.spend - frame.tenure, classes, list("abcdefghijkl")[:classes]).astype(str)
+    )
+
+
+@pytest.mark.parametrize(("classes", "before", "after"), [(3, "ab", "ba"), (3, "abc", "bca"), (12, "cj", "jc")])
+def test_labels_that_changed_places_among_more_classes_are_withheld(job, classes, before, after):
+    job(graded(1, classes))
+    job(graded(2, classes))
+    swapped = graded(3, classes).replace({"churned": dict(zip(before, after, strict=True))})
+    assert f"the labels {listed(before)} seem to have changed places" in job(swapped, status=3)["withheld"]
+    job(swapped, "--allow-worse")
+
+
+def test_a_shifted_column_is_not_taken_for_labels_that_changed_places(job):
+    job(graded(1, 3))
+    job(graded(2, 3).assign(spend=lambda rows: rows.spend + 15))
 
 
 def test_a_target_in_new_units_gets_a_note(job):

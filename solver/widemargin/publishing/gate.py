@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from widemargin.columns.histograms import BINS, count_bins, stability_index
 from widemargin.formulations.canonical import row_hashes
 from widemargin.kernels.matrix import Doubles, Matrix
 from widemargin.model.model import Model
 from widemargin.model.outputs import available_outputs
-from widemargin.model_selection.observed import Observed, observe
+from widemargin.model_selection.observed import UNSEEN, Observed, observe
 from widemargin.model_selection.scores import SCORES, Score
 from widemargin.publishing.comparison import Comparison, against_record, paired
 from widemargin.runtime.threads import thread_count
@@ -107,6 +108,8 @@ class Gate:
 
     def _check_target(self, old: Observed, recorded: dict[str, Any]) -> str | None:
         """A model learns swapped labels or new units just as well, so they show only in the served version's score."""
+        if len(self.served.decision.classes) > 2:
+            return self._check_many_labels(old, recorded)
         is_regression = self.served.decision.task == "regression"
         for fall in against_record(SCORES["r2" if is_regression else "roc_auc"], old, recorded):
             finding = f"on these rows, {self}'s {fall} that it recorded"
@@ -115,6 +118,24 @@ class Gate:
             elif fall.verdict == "worse" and not is_regression and fall.value < _REVERSED_AUC:
                 return f"the two labels seem to have changed places: {finding}; {ANYWAY}"
         return None
+
+    def _check_many_labels(self, old: Observed, recorded: dict[str, Any]) -> str | None:
+        """Labels changed places if the served version's score fell, and renaming its answers wins the score back."""
+        classes, score = self.served.decision.classes, SCORES["balanced_accuracy"]
+        fall = next(against_record(score, old, recorded), None)
+        if fall is None or fall.verdict != "worse":
+            return None
+        confusion, known = np.zeros((len(classes), len(classes))), old.take((old.truth != UNSEEN).nonzero()[0])
+        shares = known.weight / np.bincount(known.truth, known.weight)[known.truth]
+        np.add.at(confusion, (known.predictions, known.truth), shares)
+        _, renaming = linear_sum_assignment(confusion, maximize=True)
+        renamed = old._replace(predictions=renaming[old.predictions])
+        (gain,), (recovery,) = paired(score, renamed, old), against_record(score, renamed, recorded)
+        if gain.verdict != "better" or recovery.verdict == "worse":
+            return None
+        moved = [label for at, label in enumerate(classes) if confusion[renaming == at, at] > confusion[at, at]]
+        finding = f"on these rows, {self}'s {fall} that it recorded"
+        return f"the labels {listed(moved)} seem to have changed places: {finding}; {ANYWAY}"
 
     def _paired(
         self, score: Score, observed: Observed, old: Observed, features: Matrix, is_test: bool, recorded: dict[str, Any]
