@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from widemargin.errors import InputError
+from widemargin_service.whole_numbers import refuse_fractions
 
 T = TypeVar("T")
 
@@ -96,8 +97,9 @@ def paths_from_environment() -> list[Path]:
 
 def _call_with_variables(function: Callable[..., T]) -> T:
     """An empty command line, so that the variables are read and checked just as the command's are."""
+    app = App(default_command=function, config=refuse_fractions)
     try:
-        _, bound, _ = App(default_command=function).parse_args([], print_error=False, exit_on_error=False)
+        _, bound, _ = app.parse_args([], print_error=False, exit_on_error=False)
     except CycloptsError as error:
         raise InputError(str(error)) from None
     return function(*bound.args, **bound.kwargs)

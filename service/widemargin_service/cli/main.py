@@ -17,6 +17,7 @@ from widemargin.errors import InputError
 from widemargin_service.cli.config import read_config
 from widemargin_service.cli.flags import print_note, with_flags
 from widemargin_service.cli.imports import defer
+from widemargin_service.whole_numbers import refuse_fractions
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -44,7 +45,7 @@ def _application() -> App:
         name="widemargin",
         help="Train fast, exact support vector machines, and serve them.",
         version=lambda: version("widemargin"),
-        config=read_config,
+        config=[read_config, refuse_fractions],
     )
     for position, (name, summary) in enumerate(_COMMANDS.items()):
         function = "import_" if name == "import" else name

@@ -9,6 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from widemargin import load
+from widemargin.errors import InputError
+from widemargin_service.settings import settings_from_environment
 
 TRAIN = "train classes.csv --out m.wm"
 
@@ -100,6 +102,37 @@ def test_a_file_gives_options_and_the_command_line_overrides_them(cli):
     assert cli(f"{TRAIN} --config job.toml --json").json["search"]["candidates"] == 2
     Path("job.toml").write_text("gama = 1\n")
     assert "gama" in cli(f"{TRAIN} --config job.toml", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        *((option, "3.7") for option in ("seed", "cv", "degree", "max-iter", "max-vectors", "keep-versions")),
+        ("seed", "1e-1"),
+        ("degree", "[2,2.5]"),
+        ("seed", "true"),
+        ("threshold", "false"),
+        ("tune", "3"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_refused_in_a_file_as_on_the_command_line(cli, option, value):
+    Path("job.toml").write_text(f"{option} = {value}\n")
+    assert f"Invalid value for [train][{option}] from job.toml" in cli(f"{TRAIN} --config job.toml", status=2).err
+    assert f"Invalid value for --{option}" in cli(f"{TRAIN} --{option}={value}", status=2).err
+
+
+def test_a_whole_number_may_have_a_point_or_an_exponent(cli):
+    Path("job.toml").write_text("seed = 1e6\n")
+    assert cli(f"{TRAIN} --config job.toml --cv 3.0 --json").json["cv"]["folds"] == 3
+    assert load("m.wm").record.provenance["seed"] == 10**6
+
+
+def test_a_fraction_is_refused_as_a_version_and_in_a_variable(cli, monkeypatch):
+    assert "1.5 is not a whole number" in cli("pin absent 1.5", status=2).err
+    monkeypatch.setenv("WIDEMARGIN_MAX_ROWS", "2.5")
+    assert "2.5 is not a whole number" in cli("serve absent", status=2).err
+    with pytest.raises(InputError, match=r"WIDEMARGIN_MAX_ROWS.*whole number"):
+        settings_from_environment()
 
 
 def test_publishing_keeps_the_newest_versions_and_a_gated_job_removes_none(cli):
