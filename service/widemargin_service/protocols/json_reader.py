@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
+from inspect import get_annotations
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -37,10 +38,7 @@ class JsonReader(Generic[Message]):
         self, kind: type[Message], key: bytes, values: Callable[[Message], Any], nan_is_null: bool = False
     ) -> None:
         """`key` matches the name of the list that holds the rows, and `values` finds that list in a message."""
-        # Any other key sends a message to the lenient reader, which looks for a misspelling.
-        ignored: list[Any] = [(name, Any, None) for name in _IGNORED_KEYS if not hasattr(kind, name)]
-        strict: Any = msgspec.defstruct(kind.__name__, ignored, bases=(kind,), forbid_unknown_fields=True)
-        self._decode: Callable[[bytes], Message] = msgspec.json.Decoder(strict).decode
+        self._known_keys = {*_IGNORED_KEYS, *get_annotations(kind)}
         self._kind, self._values = kind, values
         self._find_list = re.compile(rb'"(?:%s)"\s*:\s*(?=\[)' % key).search
         self._constants = {"NaN": None if nan_is_null else np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
@@ -61,24 +59,26 @@ class JsonReader(Generic[Message]):
         if len(text) > _SHORT_BYTES or text.count(b"[") + text.count(b"{") > settings.max_nesting:
             _check_nesting(text, settings)
         try:
-            return self._decode(text)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return self._read_leniently(text)
-
-    def _read_leniently(self, text: bytes) -> Message:
-        """Python's parser gives a fault's line and column, and lets NaN through to where its row can be named."""
-        try:
-            document = json.loads(text, parse_constant=self._constants.get)
-            msgspec.json.encode(document)  # Refuses half a surrogate pair.
+            document = self._parsed(text)
             message = msgspec.convert(document, self._kind)
         except msgspec.ValidationError as error:
             raise InputError(f"the body does not fit the protocol: {error}") from None
         except (ValueError, RecursionError) as error:
             raise InputError(f"the body is not valid JSON: {error}") from None
-        keys = {key.lower(): key for key in document}
-        if "outputs" not in document and (close := get_close_matches("outputs", keys, 1, cutoff=0.8)):
-            raise InputError(f"the body has the unknown key {shown(keys[close[0]])}; did you mean 'outputs'?")
+        if "outputs" not in document and not self._known_keys.issuperset(document):
+            keys = {key.lower(): key for key in document}
+            if close := get_close_matches("outputs", keys, 1, cutoff=0.8):
+                raise InputError(f"the body has the unknown key {shown(keys[close[0]])}; did you mean 'outputs'?")
         return message
+
+    def _parsed(self, text: bytes) -> Any:
+        """Python's parser gives a fault's line and column, and lets NaN through to where its row can be named."""
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            document = json.loads(text, parse_constant=self._constants.get)
+            msgspec.json.encode(document)  # Refuses half a surrogate pair.
+            return document
 
 
 def _check_nesting(text: bytes, settings: Settings) -> None:

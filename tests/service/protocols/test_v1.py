@@ -115,6 +115,11 @@ def test_other_unknown_keys_are_ignored(server):
         assert server.post(PATH, json=json.loads(BODY) | extra).json() == {"predictions": SPECIES}
 
 
+def test_an_unknown_key_does_not_bring_in_the_slow_parser(invoke, monkeypatch):
+    monkeypatch.delattr("widemargin_service.protocols.json_reader.json")
+    assert invoke("iris", json.loads(BODY) | {"trace": 7}).json() == {"predictions": SPECIES}
+
+
 def test_probabilities_need_a_model_that_has_them(server):
     assert "`probability=True`" in error_of(server.predict("pets", [[0]], outputs=["probabilities"]), 400)
 
