@@ -49,6 +49,11 @@ def test_json_keys_in_several_spellings_are_one_column(write):
     assert raw_of(prepared(write(text))).tolist() == [[1.5, 1, 4], [2.5, 2, 7]]
 
 
+def test_json_keys_that_differ_by_an_underscore_are_two_columns(write):
+    text = "".join(f'{{"{("a b", "a_b")[row % 2]}": {row / 4}, "y": "{"pq"[row % 3 % 2]}"}}\n' for row in range(12))
+    assert prepared(write(text), target="y").schema.names == ("a b", "a_b")
+
+
 @pytest.mark.parametrize("fault", ['{"x": 2, "y": "b",}', '{"x": 2, "y": "b"},', '{"x": 2, "y'])
 def test_a_line_that_is_not_json_is_named(write, fault):
     with pytest.raises(InputError, match="line 3: this is not valid JSON"):

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -42,6 +42,14 @@ _TO_ASCII = {ord("−"): "-"} | {wide: chr(wide - 0xFEE0) for wide in range(ord(
 def folded(text: str) -> str:
     """Text without the differences that people overlook: letter case, spacing and Unicode composition."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def alike_names(names: Iterable[str], key: Callable[[str], str] = folded) -> dict[str, list[int]]:
+    """The positions of the names that share each key."""
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        alike.setdefault(key(name), []).append(position)
+    return alike
 
 
 def word_key(text: str) -> str:

@@ -10,7 +10,7 @@ import duckdb
 import msgspec
 
 from widemargin.columns.cells import Cells
-from widemargin.columns.spelling import folded
+from widemargin.columns.spelling import alike_names
 from widemargin.errors import InputError
 from widemargin.io.engine import connection, fetched_rows
 from widemargin.io.source import LONGEST_LINE, Source
@@ -59,11 +59,10 @@ def open_json(source: Source) -> Iterator[TableFile]:
 
 def _spellings(key_lists: list[list[str]]) -> list[list[str]]:
     """Each column's keys: those that differ only in letter case or spacing, unless an object has both."""
-    alike: dict[str, list[str]] = {}
-    for key in (every := dict.fromkeys(key for keys in key_lists for key in keys)):
-        alike.setdefault(folded(key), []).append(key)
+    every = list(dict.fromkeys(key for keys in key_lists for key in keys))
     columns = {key: [key] for key in every}
-    for group in alike.values():
+    for positions in alike_names(every).values():
+        group = [every[position] for position in positions]
         if len(group) > 1 and all(len(set(group).intersection(keys)) <= 1 for keys in key_lists):
             columns[group[0]] += [columns.pop(key)[0] for key in group[1:]]
     return list(columns.values())

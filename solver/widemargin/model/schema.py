@@ -1,13 +1,12 @@
 """The raw inputs that a model takes, and how a caller's columns are matched to them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
 
 from widemargin.columns.pipeline import AnyColumn
-from widemargin.columns.spelling import folded
+from widemargin.columns.spelling import alike_names, folded
 from widemargin.errors import InputError
 from widemargin.runtime.forks import cached_property
 from widemargin.text import listed
@@ -117,9 +116,7 @@ class Header:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
-        self._alike: dict[str, list[int]] = defaultdict(list)
-        for position, name in enumerate(names):
-            self._alike[_name_key(name)].append(position)
+        self._alike = alike_names(names, _name_key)
 
     def __contains__(self, name: str) -> bool:
         return _name_key(name) in self._alike
