@@ -53,3 +53,62 @@ def run(code, **environment):
 def test_numba_num_threads_is_honoured():
     code = "from widemargin.runtime.threads import permitted_cores; print(permitted_cores())"
     assert run(code, NUMBA_NUM_THREADS="7") == "7\n"
+
+
+NESTED = """
+import threading, time
+from widemargin.runtime.threads import overlap, parallel_map
+running, most = set(), [0]
+def leaf(_):
+    running.add(threading.get_ident())
+    most[0] = max(most[0], len(running))
+    time.sleep(0.002)
+    running.discard(threading.get_ident())
+parallel_map(lambda _: overlap(*[lambda: parallel_map(leaf, range(20), 3)] * 2, 3), range(5), 3)
+print(most[0])
+"""
+
+
+def test_nested_jobs_share_the_callers_threads():
+    assert run(NESTED, NUMBA_NUM_THREADS="12") == "3\n"
+
+
+LATE = """
+import threading
+from widemargin.runtime.threads import overlap, parallel_map
+has_begun, meeting = threading.Event(), threading.Barrier(2, timeout=60)
+def long():
+    parallel_map(lambda _: (has_begun.set(), meeting.wait()), range(2), 2)
+jobs = long, has_begun.wait
+overlap(*jobs[::{order}], 2)
+print("met")
+"""
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["the helper", "the caller"])
+def test_a_thread_that_finishes_first_joins_work_that_has_begun(order):
+    assert run(LATE.format(order=order), NUMBA_NUM_THREADS="2") == "met\n"
+
+
+INTERRUPTED = """
+import signal, sys, threading
+from widemargin.runtime.threads import overlap, parallel_map
+def inner():
+    assert parallel_map(lambda n: sum(range(n)), range(0, 3000, 500), 3)[1] == 124750
+
+sys.setswitchinterval(1e-5)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for moment in range(1, 1500):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-5 + moment % 300 * 3e-6)
+        for _ in range(200):  # Python drops an interrupt that lands in a finaliser.
+            overlap(inner, inner, 3)
+    except KeyboardInterrupt:
+        pass
+meeting = threading.Barrier(3, timeout=60)
+print(sorted(parallel_map(lambda _: meeting.wait(), range(3), 3)))
+"""
+
+
+def test_no_thread_is_lost_to_an_interrupt():
+    assert run(INTERRUPTED, NUMBA_NUM_THREADS="3") == "[0, 1, 2]\n"

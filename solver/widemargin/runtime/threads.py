@@ -7,8 +7,9 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import call
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from widemargin.runtime.forks import after_fork, hold_across_forks
 
@@ -45,52 +46,93 @@ class Cancelled(BaseException):
 
 
 class _ThreadState(threading.local):
-    is_working = False
+    offers: tuple["_Offer", ...] = ()
+    """Those that this thread is working within, outermost first."""
     cancellations: tuple[list[BaseException], ...] = ()
     """The errors so far of each `parallel_map` that this thread is working within."""
 
 
-class _Request:
-    """An offer of work to one idle thread. Whoever acquires `claim` first either does the work or withdraws it."""
+class _Offer:
+    """Work that other threads may join, from when they are free until any run of it returns."""
 
-    def __init__(self, work: Callable[[], object]) -> None:
-        self.work, self.cancellations = work, _state.cancellations
-        self.claim, self.running = threading.Lock(), threading.Lock()
-        self.running.acquire()
-        self.error: BaseException | None = None
-
-    def settle(self) -> None:
-        if not self.claim.acquire(blocking=False):
-            self.running.acquire()
+    def __init__(self, work: Callable[[], object], threads: int, places: int) -> None:
+        self.work, self.places, self.outer, self.cancellations = work, places, _state.offers, _state.cancellations
+        self.team: set[int] = self.outer[-1].team if self.outer else set()
+        """The threads within the outermost offer. They number at most `threads`, however the work is nested."""
+        self.threads: int = max(threads, self.outer[-1].threads) if self.outer else threads
+        self.is_open = True
+        self.helpers: set[int] = set()
+        self.errors: list[BaseException] = []
+        self.news: SimpleQueue[None] = SimpleQueue()
+        """Wakes the owner when a helper leaves, or makes an offer of its own."""
 
 
 class _Pool:
-    """ThreadPoolExecutor will not do: a Ctrl-C inside `submit` can leave its locks held, and hang the next fit."""
+    """It takes no lock: a Ctrl-C could leave one held and hang the next fit, as it can in ThreadPoolExecutor.
+
+    Threads are kept in sets, which unlike counts recover from that too. Each side of a race writes before it reads.
+    """
 
     def __init__(self) -> None:
         self.cores = permitted_cores()
-        self.requests: SimpleQueue[_Request] = SimpleQueue()
+        self.offers: dict[_Offer, None] = {}
+        self.wake_ups: SimpleQueue[None] = SimpleQueue()
         self.working: set[int] = set()
-        """The threads that are using a core. A set, unlike a count, recovers from an ill-timed Ctrl-C."""
         for _ in range(self.cores - 1):
             threading.Thread(target=self._serve, name="widemargin", daemon=True).start()
 
     def _serve(self) -> None:
-        _state.is_working = True
         while True:
-            self._assist(self.requests.get())
+            self.wake_ups.get()
+            while any(map(self._join_from_idle, list(self.offers))):
+                pass
 
-    def _assist(self, request: _Request) -> None:
-        if not request.claim.acquire(blocking=False):
-            return
-        _state.cancellations = request.cancellations
-        self.working.add(threading.get_ident())
+    def _join_from_idle(self, offer: _Offer) -> bool:
+        if len(self.working) >= self.cores or len(offer.team) >= offer.threads:
+            return False
+        this_thread = threading.get_ident()
+        self.working.add(this_thread)
+        offer.team.add(this_thread)
+        has_joined = len(offer.team) <= offer.threads and _join(offer)
+        offer.team.discard(this_thread)
+        self.working.discard(this_thread)
+        return has_joined
+
+    def post(self, offer: _Offer) -> None:
+        self.offers[offer] = None
+        for _ in range(min(offer.places, offer.threads - len(offer.team), self.cores - len(self.working))):
+            self.wake_ups.put(None)
+        for outer in offer.outer:
+            if not outer.is_open and outer.news.empty():
+                outer.news.put(None)
+
+    def finish(self, offer: _Offer) -> None:
+        """Wait for the helpers, and meanwhile help them."""
+        while offer.helpers:
+            if not any(_join(inner) for inner in list(self.offers) if offer in inner.outer):
+                offer.news.get()
+
+
+def _join(offer: _Offer) -> bool:
+    """Whether this thread found a place in the work, and did its share."""
+    this_thread, before = threading.get_ident(), (_state.offers, _state.cancellations)
+    try:
+        offer.helpers.add(this_thread)
+        if not (offer.is_open and len(offer.helpers) <= offer.places):
+            return False
+        _state.offers, _state.cancellations = (*offer.outer, offer), offer.cancellations
+        offer.work()
+        offer.is_open = False
+    except BaseException as error:
+        offer.is_open = False
+        offer.errors.append(error)
+    finally:
+        _state.offers, _state.cancellations = before
         try:
-            request.work()
-        except BaseException as error:
-            request.error = error
-        self.working.discard(threading.get_ident())
-        request.running.release()
+            offer.helpers.discard(this_thread)
+        finally:
+            offer.news.put(None)
+    return True
 
 
 _pool = cache(_Pool)
@@ -105,28 +147,31 @@ def _forget_parent() -> None:
 after_fork(_forget_parent)
 
 
-def run_together(work: Callable[[], object], threads: int) -> None:
-    """Run `work` here and on up to `threads` − 1 idle cores. Each run must take tasks until none is left."""
-    if threads <= 1:
+def run_together(work: Callable[[], object], threads: int, most: int) -> None:
+    """Run `work` here and on cores that are or fall idle. Each run must take tasks until none is left.
+
+    `threads` is the caller's limit, which nested work shares. `most` is how many threads this work can keep busy.
+    """
+    if min(threads, most) <= 1:
         work()
         return
-    pool, this_thread, requests, is_nested = _pool(), threading.get_ident(), [], _state.is_working
+    pool, this_thread, offer = _pool(), threading.get_ident(), _Offer(work, threads, min(threads, most) - 1)
     try:
-        _state.is_working = True
+        _state.offers = (*offer.outer, offer)
         pool.working.add(this_thread)
-        for _ in range(min(threads - 1, pool.cores - len(pool.working))):
-            requests.append(_Request(work))
-            pool.requests.put(requests[-1])
+        offer.team.add(this_thread)
+        pool.post(offer)
         work()
     finally:
-        _state.is_working = is_nested
-        if not is_nested:
-            pool.working.discard(this_thread)
-        for request in requests:
-            request.settle()
-    for request in requests:
-        if request.error:
-            raise request.error
+        _state.offers, offer.is_open = offer.outer, False
+        try:
+            pool.offers.pop(offer, None)
+            pool.finish(offer)
+        finally:
+            if not offer.outer:
+                pool.working.discard(this_thread)
+    if offer.errors:
+        raise offer.errors[0]
 
 
 def raise_if_cancelled() -> None:
@@ -158,7 +203,7 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     outer = _state.cancellations
     _state.cancellations = (*outer, errors)
     try:
-        run_together(work, min(threads, len(items)))
+        run_together(work, threads, len(items))
     except BaseException as error:  # Ctrl-C, while this thread waited for the others.
         errors.append(error)
         raise
@@ -167,6 +212,11 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     if errors:
         raise errors[0]
     return [results[position] for position in range(len(items))]
+
+
+def overlap(job: Callable[[], Result], background: Callable[[], object], threads: int) -> Result:
+    """`job`, with `background` on another thread if one is free. The first to finish helps the other."""
+    return cast(Result, parallel_map(call, [job, background], threads)[0])
 
 
 def slices(count: int, step: int, start: int = 0) -> list[slice]:

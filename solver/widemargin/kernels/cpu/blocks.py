@@ -27,7 +27,7 @@ def square_block(form: Form, rows: TileRows, members: Indexes, threads: int, mir
 
     in_slices(fill_columns, len(members), rows.width, 1, WHOLE_PANELS)
     if mirrored:
-        run_together(partial(_mirror, block, np.zeros(1, np.int64)), min(threads, 1 + block.size // _VALUES_PER_THREAD))
+        run_together(partial(_mirror, block, np.zeros(1, np.int64)), threads, 1 + block.size // _VALUES_PER_THREAD)
     return block
 
 

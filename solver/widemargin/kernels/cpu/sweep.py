@@ -238,9 +238,9 @@ def sweep(
 ) -> None:
     """Evaluate rows[index] against the panels. Row i of the sink belongs to index[i]."""
     plan = plan_for(form, rows, panels, sink.out.shape[1] if isinstance(sink, Sums) else 0, is_triangular)
-    threads = min(threads, 1 + len(index) * plan.work // (2 * _WORK_PER_THREAD))
+    most = 1 + len(index) * plan.work // (2 * _WORK_PER_THREAD)
     step = threads * max(plan.claim_rows, _WORK_BETWEEN_INTERRUPTS // plan.work)
     for start in range(0, len(index), step):
         raise_if_cancelled()
         arguments = form, rows, index[: start + step], panels, sink, plan, np.array([start])
-        run_together(partial(sweep_claimed_rows, *arguments), threads)
+        run_together(partial(sweep_claimed_rows, *arguments), threads, most)
