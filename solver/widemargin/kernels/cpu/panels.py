@@ -11,6 +11,7 @@ from widemargin.kernels.functions import Form
 from widemargin.kernels.matrix import Csr, Floats, Indexes, Matrix, distinct
 from widemargin.runtime.aligned import aligned_empty, lanes_for, large_aligned_empty
 from widemargin.runtime.compiler import compiled, compiled_briefly, helper
+from widemargin.runtime.prefetch import LOOKAHEAD, prefetch
 from widemargin.runtime.simd import VALUE_BYTES, lane_count, square_side, store, transpose
 from widemargin.runtime.threads import in_slices
 
@@ -102,6 +103,9 @@ def _pack_dense(rows: Floats, width: int, members: Indexes, values: Floats) -> N
         some, start = members[first : first + side], first // lanes * lanes * width + first % lanes
         for lane in range(len(some)):
             starts[lane] = some[lane] * width
+            coming = members[min(first + lane + 2 * side, len(members) - 1)] * width
+            prefetch(rows, coming)
+            prefetch(rows, coming + width - 1)
         squared = width // side * side if len(some) == side else 0
         for feature in range(0, squared, side):
             transpose(rows, starts, feature, values, places, start + feature * lanes)
@@ -116,6 +120,10 @@ def _pack_head(head: Csr, width: int, members: Indexes, values: Floats) -> None:
     _clear_panels(values, width, 0, len(members))
     for vector in range(len(members)):
         start = vector // lanes * lanes * width + vector % lanes
+        coming = head.starts[members[min(vector + LOOKAHEAD, len(members) - 1)]]
+        prefetch(head.starts, members[min(vector + 2 * LOOKAHEAD, len(members) - 1)])
+        prefetch(head.columns, coming)
+        prefetch(head.values, coming)
         for entry in range(head.starts[members[vector]], head.starts[members[vector] + 1]):
             values[start + head.columns[entry] * lanes] = head.values[entry]
 
