@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.kernels.matrix import Doubles, Floats
-from widemargin.runtime.compiler import helper
+from widemargin.runtime.aligned import aligned_empty
+from widemargin.runtime.compiler import compiled, helper
 from widemargin.runtime.simd import filled, lane_count, lane_numbers, larger, load, multiply_add, store, where_greater
 from widemargin.solvers.smo.moves import move, position_of_largest
 from widemargin.solvers.smo.problem import Subproblem
@@ -26,6 +27,18 @@ class Momentum(NamedTuple):
     """K · direction."""
     takers: Floats
     """Flat [group, variable]: −K(t, t) for a variable that is free before and after the move, and otherwise −∞."""
+
+
+@compiled
+def momentum_from(problem: Subproblem, gradient: Floats) -> Momentum:
+    """At rest. Only compiled code calls this."""
+    size, doubles = len(gradient), np.empty((2, len(problem.beta)))
+    floats = aligned_empty((2 + problem.group_count) * size, gradient)
+    for t in range(len(floats)):
+        floats[t] = gradient[t] if t < size else 0.0 if t < 2 * size else -np.inf
+    for t in range(len(problem.beta)):
+        doubles[0, t] = problem.beta[t]
+    return Momentum(doubles[0], doubles[1], floats[:size], floats[size : 2 * size], floats[2 * size :])
 
 
 @helper

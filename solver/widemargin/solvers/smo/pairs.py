@@ -22,7 +22,7 @@ from widemargin.runtime.simd import (
     store,
     where_greater,
 )
-from widemargin.solvers.smo.momentum import Momentum, extrapolate
+from widemargin.solvers.smo.momentum import extrapolate, momentum_from
 from widemargin.solvers.smo.moves import move, position_of_largest
 from widemargin.solvers.smo.problem import Subproblem
 
@@ -102,12 +102,7 @@ def run_smo(
         _note_freedom(state, problem, t)
     epsilon, least = np.finfo(block.dtype).eps, np.sqrt(np.finfo(block.dtype).tiny)
     if run is not None:
-        spare, doubles = aligned_empty((2 + groups) * size, block), np.empty((2, len(beta)))
-        momentum = Momentum(doubles[0], doubles[1], spare[:size], spare[size:rise_start], spare[rise_start:])
-        for t in range(len(spare)):
-            spare[t] = memory[t] if t < rise_start else -np.inf
-        for t in range(len(beta)):
-            momentum.last_beta[t] = beta[t]
+        momentum = momentum_from(problem, state.gradient)
 
     steps = finished_groups = group = i = j = 0
     step = gained = 0.0
