@@ -78,6 +78,16 @@ def kkt_gap(fitted, X, y=None, sample_weight=None):
     return max(_gap(gradient[side], alpha[side], zeros[side], weight[side]) for side in (positive, ~positive))
 
 
+def dual_objective(fitted, X, y):
+    """In float64, for two classes under the hinge loss, or regression. `objective_` may come from float32 values."""
+    beta = dense(fitted.dual_coef_)[0]
+    quadratic = beta @ exact_scores(fitted, X[fitted.support_]) / 2
+    if fitted.kind in ("svc", "nu-svc"):
+        return quadratic - np.abs(beta).sum() * (fitted.kind == "svc")
+    ridge = beta @ beta / (4 * fitted.C) if getattr(fitted, "loss", "").startswith("squared") else 0
+    return quadratic + ridge - y[fitted.support_] @ beta + getattr(fitted, "epsilon", 0) * np.abs(beta).sum()
+
+
 def features(rows, columns, seed=0, density=1.0):
     random = np.random.default_rng(seed)
     return random.normal(size=(rows, columns)) * (random.random((rows, columns)) < density)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from sklearn import svm
 from sklearn.base import clone, is_classifier
 
-from tests.oracles import class_data, features, kkt_gap, regression_data
+from tests.oracles import class_data, dual_objective, features, kkt_gap, regression_data
 from widemargin import SVC, SVR, LinearSVC, NuSVC, NuSVR
 from widemargin.runtime.simd import MULTIPLIES_PAIRS
 from widemargin.solvers.policy import Method, without
@@ -43,6 +43,7 @@ BRANCHES = {
     Method.ROW_CACHE: (SVC(), wide),
     Method.NEWTON: (SVC(kernel="poly", degree=2, gamma=1, C=1e6), lambda: narrow(500)),
     Method.MODEST_WORKING_SET: (SVC(gamma=5), narrow),
+    Method.LOOKAHEAD: (SVC(), lambda: narrow(9000, noise=1.0)),
     Method.WHOLE_MATRIX: (SVC(), sparse),
     Method.SMALL_PROBLEMS: (SVC(), lambda: narrow(200)),
 }
@@ -77,7 +78,8 @@ def test_momentum_saves_steps_and_keeps_the_optimum(estimator, capsys):
     assert abs(estimator.dual_coef_.sum()) <= 1e-12 * np.abs(estimator.dual_coef_).sum()
     with without(Method.SMO_MOMENTUM):
         plain = clone(estimator).fit(X, y)
-    assert estimator.objective_ == pytest.approx(plain.objective_, rel=1e-3 if estimator.kind == "nu-svc" else 1e-6)
+    optimum = pytest.approx(dual_objective(plain, X, y), rel=1e-3 if estimator.kind == "nu-svc" else 1e-6)
+    assert dual_objective(estimator, X, y) == optimum
     assert np.sum(estimator.n_iter_) < 0.6 * np.sum(plain.n_iter_)
 
 

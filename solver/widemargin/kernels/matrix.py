@@ -79,6 +79,11 @@ def distinct(ordered: Indexes) -> Indexes:
     return ordered[is_new]
 
 
+def merged(first: Indexes, second: Indexes) -> Indexes:
+    """Two runs of indexes that are each in order, as one. The stable sort finds the runs, and only merges them."""
+    return np.sort(np.concatenate([first, second]), kind="stable") if len(second) else first
+
+
 def suits_sparse(non_zeros: int, rows: int, columns: int) -> bool:
     return non_zeros < _SPARSE_DENSITY * rows * columns
 

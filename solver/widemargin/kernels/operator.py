@@ -32,6 +32,8 @@ class Cost(NamedTuple):
     in_block: float
     in_product: float
     """Less than in a block if a product never forms the values."""
+    is_by_row: bool = True
+    """Whether a product with some of the rows costs only their share."""
 
 
 class KernelOperator(Protocol):

@@ -21,7 +21,7 @@ _ROWS_PER_PRODUCT = 512
 class PrecomputedOperator:
     """The rows and columns `index` of a symmetric matrix."""
 
-    precision, cost, width = Precision.DOUBLE, Cost(1.0, 1.0), 1
+    precision, cost, width = Precision.DOUBLE, Cost(1.0, 1.0, is_by_row=False), 1
 
     def __init__(self, matrix: Floats, index: Indexes, threads: int) -> None:
         self._matrix, self._index, self._threads, self.count = matrix, index, threads, len(index)

@@ -32,6 +32,8 @@ class Method(StrEnum):
     RANDOM_WORKING_SET = "random working sets"
     SMO_MOMENTUM = "momentum in SMO"
     SHRINKING = "shrinking"
+    LOOKAHEAD = "look-ahead"
+    SEGMENTS = "segments in turn"
     NEWTON = "Newton steps on the free variables"
     INTERIOR_POINT = "an interior-point start"
     PARALLEL_PASSES = "parallel passes over the variables"
@@ -68,8 +70,14 @@ SLOW_ROUNDS = 8
 """After this many rounds that run out of steps, SMO is zigzagging, and gets float64 and Newton's help."""
 MOST_NEWTON_VARIABLES = 512
 """A Cholesky factor of this size takes about as long as a slow round of SMO."""
-SEGMENT = 1 << 15
+PASS_SLICE = 1 << 15
 """A pass over this many variables repays waking a thread."""
+LEAD_SETS = 3
+"""Judged by scores that are one round old, this many working sets hold most of the one that true scores would give."""
+MOST_TURNS, SETS_PER_TURN = 16, 2.5
+"""A segment needs this many working sets' worth of unsettled variables. More segments save few more kernel values."""
+SAMPLED_VARIABLES = 2048
+"""Enough to count a share of the active variables to about 1%."""
 FEWEST_CACHED_ROWS = 128
 """A smaller cache is overwritten by every round."""
 SAMPLED_ROWS, SAMPLE_MARGIN, TIGHTEST_BOUND = 128, 8.0, 1 / 32
@@ -79,6 +87,10 @@ _COSTLY = 128
 """From this many multiply-adds, computing a kernel value takes several times longer than reading it."""
 _COST_OF_READING = 32
 """A value from memory, in multiply-adds."""
+_COST_OF_KERNEL_FUNCTION, _COST_OF_SMO = 12, 40
+"""For one kernel value, and for one variable in one step, in multiply-adds."""
+_COST_OF_LOOKING_AHEAD = 4e7
+"""A second product's Python, and a second choice of variables."""
 _VALUES_PER_CACHE_LINE = 16
 
 # Linear models
@@ -249,7 +261,7 @@ class Policy:
         """
         if not self.uses(Method.DISCOUNTED_VIOLATIONS, not has_costly_products(operator)):
             return 0.0
-        return 0.3 if is_crowded else 0.9
+        return 0.3 if is_crowded else 0.6
 
     def random_share(self, operator: KernelOperator, was_idle: bool) -> float:
         """Where classes overlap, the worst violators all pull one way, and only a fair sample balances them."""
@@ -272,8 +284,33 @@ class Policy:
         fits = 8 * operator.width * (operator.count + 2 * variables) <= memory
         return self.allows(Method.INTERIOR_POINT) and fits and operator.width < min(variables, 1024)
 
+    def looks_ahead(
+        self, operator: KernelOperator, rows: int, size: int, moved: int, free: Callable[[], float]
+    ) -> bool:
+        """If enough of the update lies outside the lead to repay a second product.
+
+        But not if `free`, the share of the rows whose free variables crowd the working set, is large. Each round
+        then upsets them all, so old scores point to the wrong ones, and the solve can take five times as long.
+        """
+        outside, cost = rows - LEAD_SETS * size, operator.cost
+        is_worth_it = outside * moved * (cost.in_product + _COST_OF_KERNEL_FUNCTION) >= _COST_OF_LOOKING_AHEAD
+        return self.uses(Method.LOOKAHEAD, cost.is_by_row and is_worth_it and free() < 0.1)
+
+    def segment_count(self, unsettled: int, size: int, has_segments: bool) -> int:
+        """One means that all rows are updated in each round. Two segments are not worth starting, only keeping."""
+        count = min(int(unsettled / (SETS_PER_TURN * size)), MOST_TURNS)
+        return count if self.uses(Method.SEGMENTS, count >= (2 if has_segments else 3)) else 1
+
+    def outlasts_lead(self, operator: KernelOperator, values: int, lead_values: int, visits: int, threads: int) -> bool:
+        """Whether these kernel values keep the other threads busy while one computes the lead's and runs SMO.
+
+        If not, they are saved for SMO, which no other thread can help with. This changes when they run, and no result.
+        """
+        cost = operator.cost.in_product + _COST_OF_KERNEL_FUNCTION
+        return values * cost >= (threads - 1) * (lead_values * cost + visits * _COST_OF_SMO)
+
     def passes_in_parallel(self, variables: int) -> bool:
-        return self.uses(Method.PARALLEL_PASSES, variables > 2 * SEGMENT)
+        return self.uses(Method.PARALLEL_PASSES, variables > 2 * PASS_SLICE)
 
     # Linear and smooth models
 

@@ -1,5 +1,6 @@
-"""The decomposition method. Each round chooses a working set, computes only its square block of the kernel matrix,
-solves that by SMO, and then updates the scores for the variables that moved.
+"""The decomposition method: rounds on small working sets, until the gap is closed in float64 or the solve has stalled.
+
+What a round does is in rounds.py. This decides when to bring back shrunk rows, to change precision, and to stop.
 """
 
 import math
@@ -9,18 +10,17 @@ import numpy as np
 from widemargin.kernels.matrix import Doubles
 from widemargin.kernels.operator import Precision
 from widemargin.solvers.options import Options
-from widemargin.solvers.policy import IDLE_SHARE, SLOW_ROUNDS, Method
+from widemargin.solvers.policy import SLOW_ROUNDS, Method
 from widemargin.solvers.result import Result, Stop
 from widemargin.solvers.smo.interior_point import interior_start
-from widemargin.solvers.smo.newton import run_newton
-from widemargin.solvers.smo.pairs import run_smo, step_budget
 from widemargin.solvers.smo.precision import ErrorBound, float64_noise
 from widemargin.solvers.smo.problem import Problem
+from widemargin.solvers.smo.rounds import Rounds
 from widemargin.solvers.smo.row_cache import RowCache
 from widemargin.solvers.smo.shrinking import ActiveSet
 from widemargin.solvers.smo.stall import StallDetector
 from widemargin.solvers.smo.start import balance, feasible_start
-from widemargin.solvers.smo.working_set import Extremes, Selector, adopt, find_biases, restrict
+from widemargin.solvers.smo.working_set import Extremes, Selector, find_biases
 
 
 def solve(cache: RowCache, problem: Problem, options: Options, earlier: Result | None = None) -> Result:
@@ -38,15 +38,15 @@ class _Solver:
         self.scores: Doubles
         self.beta, self.scores = (saved["beta"], saved["scores"]) if saved else feasible_start(cache, problem, earlier)
         self.problem = problem.at(self.beta)
-        self.selector = Selector(self.problem, cache, options)
-        self.stall = StallDetector(window=100 + 10 * len(self.beta) // self.selector.size)
-        self.steps = self.moves = self.slow_rounds = 0
-        self.was_idle = self.has_tried_interior = False
+        selector = Selector(self.problem, cache, options)
+        self.rounds = Rounds(selector, options)
+        self.stall = StallDetector(window=100 + 10 * len(self.beta) // selector.size)
+        self.has_tried_interior = False
         self.score_scale = float(np.ptp(problem.linear_term)) or float(np.ptp(self.scores)) or 1.0
         self._use(cache)
         if saved:
             self.active.resume(saved)
-            self.steps = int(saved["steps"][0])
+            self.rounds.steps = int(saved["steps"][0])
             self.error_bound.note(float(saved["squared_path"][0]))
         elif earlier:
             self.error_bound.note(earlier.squared_path)
@@ -55,13 +55,14 @@ class _Solver:
         self.policy.note_precision(cache.operator)
         self.active = ActiveSet(cache, self.problem, self.beta, self.scores, self.options)
         self.error_bound = ErrorBound(self.active, self.policy)
+        self.rounds.start(self.active)
         self.gap_after_correction, self.was_corrected_early = math.inf, False
         self.stall.reset()
 
     def run(self) -> Result:
         tolerance = self.options.tolerance
         while True:
-            extremes, stuck = self.active.extremes(), False
+            extremes, stuck = self.rounds.lookahead.extremes(), False
             is_first_at_goal = extremes.gap <= tolerance and not (self.active.is_whole or self.was_corrected_early)
             if self.policy.uses(Method.EARLY_CORRECTION, is_first_at_goal):
                 # What a correction upsets is cheapest to settle while the active rows are few.
@@ -77,7 +78,7 @@ class _Solver:
                 # Refinement has failed if a correction is hardly smaller than the one before it.
                 stuck = not extremes.gap < 0.9 * self.gap_after_correction + tolerance / 2
                 self.gap_after_correction = min(extremes.gap, self.gap_after_correction)
-            if self.steps >= self.options.max_steps:
+            if self.rounds.steps >= self.options.max_steps:
                 return self._stopped("max_iter")
             stuck = stuck or not self._round(extremes)
             if self.has_no_bounds and not self._noise() < self.score_scale / 4:  # β has outgrown float64.
@@ -85,9 +86,9 @@ class _Solver:
             if self.active.operator.precision is Precision.DOUBLE:
                 if stuck:
                     return self._stopped("stalled")
-                if self.slow_rounds >= SLOW_ROUNDS and not self.has_tried_interior:
+                if self.rounds.slow_rounds >= SLOW_ROUNDS and not self.has_tried_interior:
                     self._jump_to_interior_start()
-            elif stuck or self.slow_rounds >= SLOW_ROUNDS or self.error_bound.typical > self.score_scale:
+            elif stuck or self.rounds.slow_rounds >= SLOW_ROUNDS or self.error_bound.typical > self.score_scale:
                 self.policy.uses(Method.DOUBLE_FALLBACK)  # Noted only: the precision promise rests on it.
                 self._start_afresh(self.active.cache.in_double())
             elif self._has_outgrown_coarse_values():
@@ -95,36 +96,19 @@ class _Solver:
                 self._start_afresh(self.active.cache)
 
     def _round(self, extremes: Extremes) -> bool:
-        """Optimise one working set. False if the solve has stalled."""
-        problem, beta, scores, active, options = self.problem, self.beta, self.scores, self.active, self.options
-        if len(active.variables) > self.selector.size and active.shrink(extremes):
-            extremes = active.extremes()
-        members = self.selector.choose(beta, scores, active.variables, extremes, self.was_idle)
-        part, slots = restrict(problem, beta, scores, members, extremes)
-        block, is_whole = active.cache.block(slots), len(members) == len(active.variables)
-
-        # Slow rounds have by now brought on float64, which a Cholesky factor needs.
-        gain = run_newton(block, part) if self.policy.uses(Method.NEWTON, self.slow_rounds >= SLOW_ROUNDS) else 0.0
-        target = self.policy.inner_gap(extremes.gap, options.tolerance, is_whole)
-        budget, run = step_budget(len(members)), self.policy.steps_between_extrapolations(len(members))
-        steps, smo_gain = run_smo(block, part, extremes.gap, target, min(budget, options.max_steps - self.steps), run)
-        self.policy.uses(Method.SMO_MOMENTUM, steps > run)
-        self.steps += steps
-        self.slow_rounds = self.slow_rounds + 1 if steps == budget else max(0, self.slow_rounds - 1)
-
-        vectors, changes, squares = adopt(problem, beta, members, part.beta)
-        active.apply(vectors, changes)
-        self.error_bound.note(squares)
-        self.selector.note_round(steps, steps == budget, len(active.variables))
-        self.moves, self.was_idle = self.moves + len(vectors), len(vectors) < IDLE_SHARE * len(members)
+        """False if the solve has stalled."""
+        rounds = self.rounds
+        outcome = rounds.run(extremes)
+        self.error_bound.note(outcome.squared_changes)
         self._save_if_due(finished=False)
-        options.report(self.steps, extremes.gap, len(active.rows), self.moves, active.unsettled_count)
-        return len(vectors) > 0 and not self.stall.is_stalled(extremes.gap, gain + smo_gain)
+        self.options.report(rounds.steps, outcome.gap, len(self.active.rows), rounds.moves, rounds.unsettled_count)
+        return outcome.can_go_on and not self.stall.is_stalled(outcome.gap, outcome.gain)
 
     def _save_if_due(self, finished: bool) -> None:
         if (checkpoint := self.options.checkpoint) and checkpoint.is_due(finished):
-            counts = {"steps": np.array([self.steps]), "squared_path": np.array([self.error_bound.squared_path])}
-            checkpoint.save({"beta": self.beta, "scores": self.scores, **counts, **self.active.dropped_blocks()})
+            counts = {"steps": np.array([self.rounds.steps]), "squared_path": np.array([self.error_bound.squared_path])}
+            blocks = self.active.dropped_blocks(self.rounds.lookahead.waiting_blocks())
+            checkpoint.save({"beta": self.beta, "scores": self.scores, **counts, **blocks})
 
     def _corrected(self, extremes: Extremes) -> Extremes:
         return self.error_bound.correct(extremes, self.options.tolerance) if self.options.certify else extremes
@@ -155,6 +139,7 @@ class _Solver:
         return float(float64_noise(self.active.operator, self.problem, self.beta)[0])
 
     def _stopped(self, stop: Stop) -> Result:
+        self.rounds.lookahead.catch_up()
         self.active.restore()
         return self._result(self._corrected(self.active.extremes()), stop)
 
@@ -165,7 +150,7 @@ class _Solver:
             stop = "unbounded"
         elif stop == "converged" and not gap <= self.options.tolerance:
             stop = "stalled"
-        biases, gaps, steps = np.empty(len(self.problem.totals)), np.array([gap]), np.array([self.steps])
+        biases, gaps, steps = np.empty(len(self.problem.totals)), np.array([gap]), np.array([self.rounds.steps])
         find_biases(self.problem, self.beta, self.scores, self.active.variables, extremes, biases)
         path = self.error_bound.squared_path
         return Result(self.beta, gaps, steps, stop, multipliers=biases, scores=self.scores, squared_path=path)

@@ -69,7 +69,7 @@ class ErrorBound:
             self._recent += abs(float((coefficients * scores).sum()))
         self._settled += self._recent
         self._recent = 0.0
-        support = np.flatnonzero(coefficients)
+        support = np.flatnonzero(coefficients != 0)
         spread = np.abs(coefficients).sum() / (np.sqrt(np.square(coefficients).sum()) or 1.0)  # √m if all are equal.
         large = tolerance * max(_LARGE, spread / _AVERAGING)
         while True:

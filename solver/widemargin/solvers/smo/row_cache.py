@@ -35,6 +35,11 @@ class RowCache:
         self._cover(np.arange(len(rows)))
         self.fits_most_rows = 2 * self._capacity >= len(rows)
 
+    @property
+    def computes_every_value(self) -> bool:
+        """Then blocks and products share no state, and may run at once."""
+        return not (self._capacity or self.holds_all) and self._whole is None
+
     def _cover(self, slots: Indexes) -> None:
         capacity = min(len(slots), len(self._memory) // len(slots))
         self._capacity: int = capacity if capacity >= FEWEST_CACHED_ROWS else 0

@@ -5,29 +5,42 @@ dropped in blocks, and each block catches up later with one product over what ha
 """
 
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.checksummed import Arrays
-from widemargin.kernels.matrix import Doubles, Indexes
+from widemargin.kernels.matrix import Doubles, Indexes, distinct, merged
 from widemargin.runtime.compiler import compiled, compiled_briefly
 from widemargin.solvers.options import Options
 from widemargin.solvers.policy import GAP_BETWEEN_SHRINKS, SHRUNK_SHARE, Method
+from widemargin.solvers.smo.passes import select_by_slice
 from widemargin.solvers.smo.problem import Problem
 from widemargin.solvers.smo.row_cache import RowCache
-from widemargin.solvers.smo.segments import select_by_segment
 from widemargin.solvers.smo.working_set import Extremes, find_extremes
 
 _NO_SLACK = np.empty(0)
+
+
+class DroppedBlock(NamedTuple):
+    """Slots, with the non-zero row coefficients at the time that their scores were last up to date."""
+
+    slots: Indexes
+    support: Indexes
+    coefficients: Doubles
+
+    @classmethod
+    def of(cls, slots: Indexes, coefficients: Doubles) -> Self:
+        support = np.flatnonzero(coefficients != 0)
+        return cls(slots, support, coefficients[support])
 
 
 class ActiveSet:
     def __init__(self, cache: RowCache, problem: Problem, beta: Doubles, scores: Doubles, options: Options) -> None:
         self._options, self._policy = options, options.policy
         self.cache, self.operator, self.problem, self.beta, self.scores = cache, cache.operator, problem, beta, scores
-        self._dropped: list[tuple[Indexes, Indexes, Doubles]] = []
-        """Blocks of slots, each with the non-zero row coefficients at the time that it was dropped."""
+        self._dropped: list[DroppedBlock] = []
         self._activate_all()
 
     def _activate_all(self) -> None:
@@ -41,28 +54,30 @@ class ActiveSet:
     def extremes(self) -> Extremes:
         return find_extremes(self.problem, self.beta, self.scores, self.variables, self._options)
 
-    def unsettled_count(self) -> int:
-        """How many variables would move if the bias stood in the middle of the gap."""
-        extremes = self.extremes()
-        middle = np.nan_to_num(extremes.highest / 2 + extremes.lowest / 2)
-        at_middle = extremes._replace(highest=middle, lowest=middle)
-        return len(self.movable(at_middle))
+    def movable_share(self, extremes: Extremes, sample: Indexes) -> float:
+        return len(_movable(self.problem, self.beta, self.scores, extremes, _NO_SLACK, sample)) / max(1, len(sample))
+
+    def unsettled_count(self, extremes: Extremes, sample: Indexes) -> int:
+        """About how many variables would move if the bias stood in the middle of the gap."""
+        middle = np.array([high / 2 + low / 2 for high, low in zip(*map(np.ndarray.tolist, extremes[:2]), strict=True)])
+        return int(len(self.variables) * self.movable_share(extremes._replace(highest=middle, lowest=middle), sample))
 
     def movable(self, extremes: Extremes, slack: Doubles = _NO_SLACK) -> Indexes:
         """The active variables that are free, or that would violate if each row's score were off by its slack."""
         select = partial(_movable, self.problem, self.beta, self.scores, extremes, slack)
         if self._policy.passes_in_parallel(len(self.variables)):
-            return select_by_segment(select, self.variables, self._options.threads)
+            return select_by_slice(select, self.variables, self._options.threads)
         return select(self.variables)
 
-    def dropped_blocks(self) -> Arrays:
+    def dropped_blocks(self, others: list[DroppedBlock]) -> Arrays:
         """What `resume` needs beside β and the scores."""
-        return {f"dropped.{k}.{j}": array for k, block in enumerate(self._dropped) for j, array in enumerate(block)}
+        blocks = [*self._dropped, *others]
+        return {f"dropped.{k}.{j}": array for k, block in enumerate(blocks) for j, array in enumerate(block)}
 
     def resume(self, state: Arrays) -> None:
         """Bring up to date the scores of a saved state, whose β and scores this set already holds."""
         for k in range(sum(name.startswith("dropped.") for name in state) // 3):
-            self._dropped.append((state[f"dropped.{k}.0"], state[f"dropped.{k}.1"], state[f"dropped.{k}.2"]))
+            self._dropped.append(DroppedBlock(*(state[f"dropped.{k}.{j}"] for j in range(3))))
         self.restore()
 
     def coefficients(self) -> Doubles:
@@ -72,7 +87,11 @@ class ActiveSet:
     def apply(self, vectors: Indexes, changes: Doubles) -> None:
         """Update the active scores for a change in the coefficients of the slots `vectors`."""
         self.cache.admit(vectors, self._has_free_variable)
-        _add_at(self.scores, self._slots, self.cache.matvec(self._slots, self.rows, vectors, changes))
+        self.update(self._slots, self.rows, vectors, changes)
+
+    def update(self, slots: Indexes, rows: Indexes, vectors: Indexes, changes: Doubles) -> None:
+        """The same for some slots, whose rows these are."""
+        _add_at(self.scores, slots, self.cache.matvec(slots, rows, vectors, changes))
 
     def _has_free_variable(self) -> NDArray[np.bool_]:
         result = np.zeros(len(self.scores), bool)
@@ -85,22 +104,21 @@ class ActiveSet:
     def _is_free(self) -> NDArray[np.bool_]:
         return (self.problem.lower < self.beta) & (self.beta < self.problem.upper)
 
-    def shrink(self, extremes: Extremes) -> bool:
-        """Drop the variables that violate nothing, if there are enough of them. True if any were dropped."""
+    def may_shrink(self, extremes: Extremes, sample: Indexes) -> bool:
+        """Whether a sample shows enough variables that violate nothing."""
         if extremes.gap > self._worth_trying_below or not self._policy.allows(Method.SHRINKING):
             return False
         self._worth_trying_below = GAP_BETWEEN_SHRINKS * extremes.gap
-        kept = self.movable(extremes)
-        if not self._policy.uses(Method.SHRINKING, len(kept) <= SHRUNK_SHARE * len(self.variables)):
-            return False
-        self.variables = kept
+        return self.movable_share(extremes, sample) <= SHRUNK_SHARE
+
+    def shrink(self, extremes: Extremes, moving: Indexes) -> None:
+        """Drop the variables that violate nothing, but for those that are `moving`."""
+        self._policy.uses(Method.SHRINKING)
+        self.variables = kept = distinct(merged(self.movable(extremes), moving))
         self._slots, dropped = _split_slots(self._slots, self.problem.slot[kept])
         self.rows = self.problem.rows[self._slots]
         self.cache.narrow(self._slots)
-        coefficients = self.coefficients()
-        support = np.flatnonzero(coefficients)
-        self._dropped.append((dropped, support, coefficients[support]))
-        return True
+        self._dropped.append(DroppedBlock.of(dropped, self.coefficients()))
 
     def restore(self) -> None:
         """Bring every row up to date and make every variable active."""
@@ -109,8 +127,8 @@ class ActiveSet:
         for slots, support, then in self._dropped:
             changes = current.copy()
             changes[support] -= then
-            moved = np.flatnonzero(changes)
-            _add_at(self.scores, slots, self.cache.matvec(slots, rows[slots], moved, changes[moved]))
+            moved = np.flatnonzero(changes != 0)
+            self.update(slots, rows[slots], moved, changes[moved])
         self._dropped.clear()
         self._activate_all()
 

@@ -30,6 +30,8 @@ def feasible_start(cache: RowCache, problem: Problem, earlier: Result | None) ->
             if earlier is not None:  # The variables whose gradients most favour the move go first.
                 gradient = problem.at(beta).linear_term[members] - scores[problem.slot[members]]
                 members = members[np.argsort(-np.sign(missing) * gradient, kind="stable")]
+            else:  # Look-ahead takes any run of rows for a fair sample. The one seed lets ν-SVR's two groups cancel.
+                members = np.random.default_rng(0).permutation(members)
             fill_group(problem, beta, members, group, missing)
     changes = np.bincount(problem.slot, beta - before, len(scores)).astype(np.float64, copy=False)
     moved = np.flatnonzero(np.abs(changes) > _SETTLED * np.abs(beta).max())

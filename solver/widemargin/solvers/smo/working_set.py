@@ -8,10 +8,10 @@ import numpy as np
 from widemargin.kernels.matrix import Doubles, Indexes, distinct
 from widemargin.runtime.compiler import compiled, compiled_briefly, helper
 from widemargin.solvers.options import Options
-from widemargin.solvers.policy import KEPT_SHARE, LARGEST_WORKING_SET
+from widemargin.solvers.policy import IDLE_SHARE, KEPT_SHARE, LARGEST_WORKING_SET, LEAD_SETS
+from widemargin.solvers.smo.passes import select_by_slice
 from widemargin.solvers.smo.problem import Problem, Subproblem
 from widemargin.solvers.smo.row_cache import RowCache
-from widemargin.solvers.smo.segments import select_by_segment
 
 _BINS = 512  # Of violations. Which of one bin's variables are taken hardly matters.
 
@@ -29,37 +29,69 @@ class Extremes(NamedTuple):
 class Selector:
     def __init__(self, problem: Problem, cache: RowCache, options: Options) -> None:
         self._problem, self._operator, self._options = problem, cache.operator, options
-        self._rounds, self._is_crowded, self._newest_first = 0, False, np.empty(0, np.int64)
+        self._rounds, self._newest_first = 0, np.empty(0, np.int64)
+        self._is_crowded = self._draws_at_random = False
         # With one variable to a row, SMO can work on a whole matrix where it lies.
         is_held_in_place = cache.holds_all and len(problem.slot) == len(problem.rows)
         self.size = options.policy.first_working_set(cache.operator, len(problem.slot), is_held_in_place)
 
-    def note_round(self, steps: int, was_slow: bool, active: int) -> None:
+    def note_round(self, steps: int, was_slow: bool, moved_share: float, active: int) -> None:
+        # A random working set moves few variables once few violate, so it is not followed by another.
+        self._draws_at_random = moved_share < IDLE_SHARE and not self._draws_at_random
         if self._is_crowded and self.size < active:
             self.size = self._options.policy.crowded_working_set(self.size, steps, active)
         if was_slow:  # Each step passes over the whole working set, so a large one does not suit many steps.
             self.size = min(self.size, LARGEST_WORKING_SET)
 
-    def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes, was_idle: bool) -> Indexes:
-        """The next working set, in ascending order. A round is idle if it moves few of its variables."""
+    def choose(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
+        """The next working set, in ascending order."""
         if len(active) <= self.size:
             return active
-        problem, policy, last, self._rounds = self._problem, self._options.policy, self._newest_first, self._rounds + 1
-        discount = policy.violation_discount(self._operator, self._is_crowded)
-        drawn = policy.random_share(self._operator, was_idle) * self.size / len(active)
-        choose_from = partial(_choose, problem, beta, scores, extremes, self.size, discount, drawn, self._rounds)
-        if policy.passes_in_parallel(len(active)):  # The best of all are among the best of each segment.
-            best = select_by_segment(lambda segment: choose_from(segment, last[:0])[0], active, self._options.threads)
-            free = last[(problem.lower[last] < beta[last]) & (beta[last] < problem.upper[last])]
-            active = distinct(np.sort(np.concatenate([best, free])))
-        members, self._newest_first, self._is_crowded = choose_from(active, last)
+        policy, operator = self._options.policy, self._operator
+        discount = policy.violation_discount(operator, self._is_crowded)
+        drawn = policy.random_share(operator, self._draws_at_random) * self.size / len(active)
+        members, self._newest_first, self._is_crowded = self._worst(
+            self.size, beta, scores, active, extremes, discount, drawn
+        )
         return members
+
+    def candidates(self, beta: Doubles, scores: Doubles, active: Indexes, extremes: Extremes) -> Indexes:
+        """The variables that the next working set is likely to want, which include the last one's free ones."""
+        return self._worst(LEAD_SETS * self.size, beta, scores, active, extremes, 0.0, 0.0)[0]
+
+    def last_free(self, beta: Doubles) -> Indexes:
+        """The last working set's free variables, which the next may keep."""
+        return self._free(beta, self._newest_first)
+
+    def crowding(self, beta: Doubles, sample: Indexes) -> float:
+        """The share of a sample that is free, if free variables crowded the last working set, and otherwise 0."""
+        return len(self._free(beta, sample)) / max(1, len(sample)) if self._is_crowded else 0.0
+
+    def _free(self, beta: Doubles, some: Indexes) -> Indexes:
+        return some[(self._problem.lower[some] < beta[some]) & (beta[some] < self._problem.upper[some])]
+
+    def _worst(
+        self,
+        size: int,
+        beta: Doubles,
+        scores: Doubles,
+        active: Indexes,
+        extremes: Extremes,
+        discount: float,
+        drawn: float,
+    ) -> tuple[Indexes, Indexes, bool]:
+        last, self._rounds = self._newest_first, self._rounds + 1
+        choose_from = partial(_choose, self._problem, beta, scores, extremes, size, discount, drawn, self._rounds)
+        if self._options.policy.passes_in_parallel(len(active)):  # The best of all are among the best of each slice.
+            best = select_by_slice(lambda some: choose_from(some, last[:0])[0], active, self._options.threads)
+            active = distinct(np.sort(np.concatenate([best, self.last_free(beta)])))
+        return choose_from(active, last)
 
 
 def find_extremes(problem: Problem, beta: Doubles, scores: Doubles, variables: Indexes, options: Options) -> Extremes:
     among = partial(extremes_among, problem, beta, scores)
     if options.policy.passes_in_parallel(len(variables)):
-        variables = select_by_segment(lambda segment: among(segment)[2], variables, options.threads)
+        variables = select_by_slice(lambda some: among(some)[2], variables, options.threads)
     return Extremes(*among(variables))
 
 
@@ -75,10 +107,11 @@ def extremes_among(
             t = np.uint64(variables[position])
             gradient = problem.linear_term[t] - scores[np.uint64(problem.slot[t])]
             member = groups == 1 or problem.group[t] == group
-            if (gradient > high) & (beta[t] < problem.upper[t]) & member:
-                high, high_at = gradient, variables[position]
-            if (gradient < low) & (beta[t] > problem.lower[t]) & member:
-                low, low_at = gradient, variables[position]
+            rises = (gradient > high) & (beta[t] < problem.upper[t])
+            falls = (gradient < low) & (beta[t] > problem.lower[t])
+            if (rises | falls) & member:  # Seldom, so the next variable need not wait for this one.
+                high, high_at = (gradient, variables[position]) if rises else (high, high_at)
+                low, low_at = (gradient, variables[position]) if falls else (low, low_at)
         highest[group], lowest[group], holders[2 * group], holders[2 * group + 1] = high, low, high_at, low_at
         gap = max(gap, high - low)
     return highest, lowest, holders, gap
@@ -110,10 +143,11 @@ def _chance(variable: Any, seed: int) -> float:
 
 @helper
 def _position(ordered: Indexes, value: int) -> int:
-    low, high = 0, len(ordered) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    """A binary search with no branch on the data, so that the processor runs several at once."""
+    low, length = 0, len(ordered)
+    while length > 1:
+        half = length >> 1
+        low, length = low + half * (ordered[np.uint64(low + half)] <= value), length - half
     return low
 
 
@@ -144,14 +178,14 @@ def _choose(
         # Products stand in for branches, which could not be predicted.
         rise = max(gradient - extremes.lowest[group], 0.0) * (beta[t] < problem.upper[t])
         fall = max(extremes.highest[group] - gradient, 0.0) * (beta[t] > problem.lower[t])
-        chance, violation = _chance(t, seed), max(rise, fall)
+        chance, violation = _chance(t, seed), min(max(rise, fall), extremes.gap)  # Old scores can exceed it.
         rank = max(violation * (1 - discount * chance), extremes.gap * (chance < drawn))
         keys[position] = (int(rank * bins_per_unit) + 1 + _BINS * (fall > rise)) * (violation > 0)
 
     queue, kept = np.empty(2 * size, np.int64), 0
     for t in last:
         if problem.lower[t] < beta[t] < problem.upper[t] and kept < KEPT_SHARE * size:  # So it is active.
-            keys[_position(active, t)], queue[size + kept], kept = forced + 1, t, kept + 1
+            keys[_position(active, t)], queue[size + 1 + kept], kept = forced + 1, t, kept + 1
     for t in extremes.holders:
         position = _position(active, t)
         if active[position] == t and keys[position] < forced:
@@ -159,25 +193,26 @@ def _choose(
     for position in range(len(active)):
         counts[np.uint64(keys[position])] += 1
 
-    # Each side gets half the room, or what the other leaves. `counts` becomes how many to take from each bin.
+    # Each side gets half the room, or what the other leaves. A bin's count becomes positive if all of it is
+    # taken, and otherwise minus the number to take, so that only those two bins need a branch below.
     counts[0], room, rising, falling = 0, size - counts[forced] - kept, 0, 0
     for key in range(_BINS):
         rising, falling = rising + counts[key], falling + counts[_BINS + key]
     for side, other in ((0, falling), (1, rising)):
         quota = max(room // 2, room - other)
         for key in range((side + 1) * _BINS - 1, side * _BINS, -1):
-            counts[key] = min(counts[key], quota)
-            quota -= counts[key]
+            counts[key], quota = -quota if counts[key] > quota else 1, max(0, quota - counts[key])
 
-    chosen, count, queued = np.empty(size, np.int64), 0, 0
+    chosen, count, queued = np.empty(size + 1, np.int64), np.uint64(0), np.uint64(0)
     for position in range(len(active)):
-        if counts[np.uint64(keys[position])] > 0:
-            counts[keys[position]] -= 1
-            chosen[count], count = active[position], count + 1
-            if keys[position] <= forced:
-                queue[queued], queued = active[position], queued + 1
+        own = np.uint64(keys[position])
+        is_taken = counts[own] != 0
+        if counts[own] < 0:
+            counts[own] += 1
+        chosen[count] = queue[queued] = active[position]
+        count, queued = count + np.uint64(is_taken), queued + np.uint64(is_taken & (own <= forced))
     for k in range(kept):
-        queue[queued + k] = queue[size + k]
+        queue[np.int64(queued) + k] = queue[size + 1 + k]
     return chosen[:count], queue[:count], kept >= KEPT_SHARE * size
 
 
