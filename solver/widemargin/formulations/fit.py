@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from widemargin.kernels.operator import KernelOperator
 from widemargin.model.record import Convergence, Margins
 from widemargin.solvers.result import Result
 
-WarmStart: TypeAlias = Sequence[Result] | None
+type WarmStart = Sequence[Result] | None
 """On a path, the results of the step before, which are none at the first step. None for a fit on its own."""
 
 

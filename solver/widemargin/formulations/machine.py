@@ -5,7 +5,7 @@ NumPy call serves them all. Whatever is one number for a problem is then an arra
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Solve(Protocol):
     def __call__(self, problem: Problem, tolerance_factor: float = 1.0, start: Result | None = None) -> Result: ...
 
 
-Formulation: TypeAlias = Callable[[Sample, Solve], Machine]
+type Formulation = Callable[[Sample, Solve], Machine]
 
 
 def machine_of(

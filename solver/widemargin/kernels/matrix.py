@@ -1,6 +1,6 @@
 """The two containers that data comes in, dense and CSR, and the choice between them."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -9,10 +9,10 @@ from scipy.sparse import csr_array
 from widemargin.runtime.compiler import compiled
 from widemargin.runtime.threads import in_slices
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Doubles: TypeAlias = NDArray[np.float64]
-Indexes: TypeAlias = NDArray[np.int64]
-Matrix: TypeAlias = Any
+type Floats = NDArray[np.floating[Any]]
+type Doubles = NDArray[np.float64]
+type Indexes = NDArray[np.int64]
+type Matrix = Any
 """Finite float32 or float64 rows: a C-ordered array, or a `csr_array` with sorted indices and no repeats."""
 
 # A sparse row costs about three times as much per non-zero as a dense row does per feature.

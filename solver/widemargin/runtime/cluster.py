@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from widemargin.errors import InputError
 from widemargin.runtime.forks import cached_property
@@ -64,7 +64,7 @@ def active_client() -> Any:
     return client if isinstance(client, distributed.Client) else None
 
 
-class _Shelf(Generic[Shared]):
+class _Shelf[Shared]:
     """Holds the part that was last asked for. It travels as opaque bytes, without anything that it has built."""
 
     def __init__(self, builders: Sequence[Callable[[], Shared]] | bytes) -> None:
@@ -87,11 +87,11 @@ class _Shelf(Generic[Shared]):
             return self._built[part]
 
 
-def _run(work: Callable[[Shared, Item], Result], part: int, item: Item, shelf: _Shelf[Shared]) -> Result:
+def _run[Shared](work: Callable[[Shared, Item], Result], part: int, item: Item, shelf: _Shelf[Shared]) -> Result:
     return work(shelf[part], item)
 
 
-class Workers(Generic[Shared]):
+class Workers[Shared]:
     """Each builder makes one part of what the tasks share, such as a fold. A worker is sent them all, once."""
 
     def __init__(self, *builders: Callable[[], Shared]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba.core import serialize
 from numba.core.compiler_lock import global_compiler_lock
@@ -12,7 +12,6 @@ from widemargin.runtime import backend
 from widemargin.runtime.cache import MachineCodeCache
 from widemargin.runtime.forks import hold_across_forks
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba calls this Python function while it boxes a returned array, and crashes if it raises. That is just where a
 # Ctrl-C that came during the compiled call would be delivered. A cache hit runs no Python, so the signal waits.
@@ -42,7 +41,7 @@ class EntryPoint(backend.Function):
         return self.py_func.__qualname__
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and checks no bounds.
 
     It must not return a named tuple: building one runs Python, where a pending Ctrl-C would become a SystemError.
@@ -50,12 +49,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, EntryPoint(function, nogil=True))
 
 
-def compiled_briefly(function: Function) -> Function:
+def compiled_briefly[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, but it keeps the GIL: getting that back from another thread would take longer than the call."""
     return cast(Function, EntryPoint(function))
 
 
-def compiled_sums(function: Function) -> Function:
+def compiled_sums[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, but sums may be regrouped into SIMD lanes, in an order that is fixed at compile time.
 
     A loop that sums must not also write to an array. LLVM would pick its SIMD or its scalar form by how far apart the
@@ -64,7 +63,7 @@ def compiled_sums(function: Function) -> Function:
     return cast(Function, EntryPoint(function, nogil=True, fastmath={"reassoc", "contract"}))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only compiled code calls, and that neither allocates nor returns an array."""
     return cast(Function, register_jitable(**_HELPER_OPTIONS)(function))
 

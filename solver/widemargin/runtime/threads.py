@@ -9,12 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from operator import call
 from queue import SimpleQueue
-from typing import TypeVar, cast
+from typing import cast
 
 from widemargin.runtime.forks import after_fork, hold_across_forks
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _VALUES_PER_SLICE = 1 << 19  # A pass over fewer takes less time than waking a thread.
 
@@ -180,12 +178,12 @@ def raise_if_cancelled() -> None:
         raise Cancelled
 
 
-def _unless_cancelled(job: Callable[[Item], Result], item: Item) -> Result:
+def _unless_cancelled[Item, Result](job: Callable[[Item], Result], item: Item) -> Result:
     raise_if_cancelled()
     return job(item)
 
 
-def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def parallel_map[Item, Result](job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`job` of each item, in order. Jobs may use the pool themselves. The first error cancels the other jobs."""
     if threads <= 1 or len(items) <= 1:
         return [_unless_cancelled(job, item) for item in items]
@@ -214,7 +212,7 @@ def parallel_map(job: Callable[[Item], Result], items: Sequence[Item], threads: 
     return [results[position] for position in range(len(items))]
 
 
-def overlap(job: Callable[[], Result], background: Callable[[], object], threads: int) -> Result:
+def overlap[Result](job: Callable[[], Result], background: Callable[[], object], threads: int) -> Result:
     """`job`, with `background` on another thread if one is free. The first to finish helps the other."""
     return cast(Result, parallel_map(call, [job, background], threads)[0])
 
@@ -223,7 +221,9 @@ def slices(count: int, step: int, start: int = 0) -> list[slice]:
     return [slice(first, min(first + step, count)) for first in range(start, count, step)]
 
 
-def in_slices(job: Callable[[slice], Result], count: int, width: int, threads: int, unit: int = 1) -> list[Result]:
+def in_slices[Result](
+    job: Callable[[slice], Result], count: int, width: int, threads: int, unit: int = 1
+) -> list[Result]:
     """`job` of each slice of `count` rows of `width` values. Slices are whole `unit`s, and the same for any threads."""
     step = unit * max(1, _VALUES_PER_SLICE // (unit * max(1, width)))
     return [job(slice(0, count))] if count <= step else parallel_map(job, slices(count, step), threads)

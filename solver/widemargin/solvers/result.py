@@ -1,13 +1,13 @@
 """What every solver gives back, and may be given again as a warm start."""
 
 import math
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.matrix import Doubles
 
-Stop: TypeAlias = Literal["converged", "max_iter", "stalled", "unbounded", "no_margin"]
+type Stop = Literal["converged", "max_iter", "stalled", "unbounded", "no_margin"]
 
 
 class Result(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class SparsePanels(NamedTuple):
     """With `source`, the vectors' tails as rows, for summing squared differences."""
 
 
-Panels: TypeAlias = DensePanels | SparsePanels
+type Panels = DensePanels | SparsePanels
 
 
 class Weights(NamedTuple):

@@ -1,6 +1,6 @@
 """Rows in the form that the tile streams: in the working precision, each with its offset."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,7 +29,7 @@ class SparseRows(NamedTuple):
     tail: Csr
 
 
-TileRows: TypeAlias = DenseRows | SparseRows
+type TileRows = DenseRows | SparseRows
 
 
 def dense_rows(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,7 +21,7 @@ from widemargin.runtime.aligned import lanes_for
 from widemargin.runtime.binding import bind, call, constants
 from widemargin.runtime.compiler import compiled, helper
 
-_Score: TypeAlias = Callable[[Matrix, Doubles], float]
+type _Score = Callable[[Matrix, Doubles], float]
 
 _SECONDS_PER_WORK = 0.6e-9
 _SPARSE_GAIN = 1.5  # Sums by coefficient must gain this much, since they are the slower for a single row.

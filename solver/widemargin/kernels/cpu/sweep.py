@@ -5,7 +5,7 @@ never a sum, so the thread count does not change any result.
 """
 
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Transposed(NamedTuple):
     """Where the strip's first rows start."""
 
 
-Sink: TypeAlias = Sums | Block | Transposed
+type Sink = Sums | Block | Transposed
 
 
 class SweepPlan(NamedTuple):

@@ -4,14 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.errors import InputError
 
-DeviceArray: TypeAlias = Any
+type DeviceArray = Any
 
 _WORKSPACE_SHARE = 16
 _PROBE_SIZE = 256  # Large enough for cuBLAS to choose tensor cores if it may.

@@ -1,7 +1,7 @@
 """Dual coordinate descent for linear SVMs: maximise the dual in one row's multiplier at a time."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ _VISIT_OVERHEAD = 2  # What a visit to a row costs, in scores.
 _ROUNDING = 1e-14  # A smaller change to a score is noise.
 _VALUES_BETWEEN_INTERRUPTS = 200_000_000  # About a tenth of a second.
 
-Numbers: TypeAlias = NDArray[np.uint32]
+type Numbers = NDArray[np.uint32]
 """Numba tests a signed index for a count from the end, every time that it is used."""
 
 

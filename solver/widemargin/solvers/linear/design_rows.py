@@ -3,7 +3,7 @@
 Each row ends in a constant feature, so a vector has one more element than the matrix has columns.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ class SparseDesign(NamedTuple):
     constant: float
 
 
-DesignRows: TypeAlias = DenseDesign | SparseDesign
+type DesignRows = DenseDesign | SparseDesign
 
 
 def _dense_dot(rows: DenseDesign, row: int, vector: Doubles) -> float:

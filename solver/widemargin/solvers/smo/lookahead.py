@@ -13,7 +13,7 @@ The same sums are done in the same order on one thread, so the thread count chan
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from widemargin.solvers.policy import SAMPLED_VARIABLES
 from widemargin.solvers.smo.shrinking import ActiveSet, DroppedBlock
 from widemargin.solvers.smo.working_set import Extremes, find_extremes
 
-Outcome = TypeVar("Outcome")
 
 _NONE = np.empty(0, np.int64)
 _CANCELLED = 2.0**-50  # Of the size of its moves. A variable that ends this near to its start has come back.
@@ -82,7 +81,9 @@ class Lookahead:
         for segment in self._waiting:
             segment.missed.append(moves)
 
-    def update(self, prepare: Callable[[Indexes, Extremes], Callable[[], Outcome]], size: int, steps: int) -> Outcome:
+    def update[Outcome](
+        self, prepare: Callable[[Indexes, Extremes], Callable[[], Outcome]], size: int, steps: int
+    ) -> Outcome:
         """Update the lead and the next segment. `prepare` gets the lead, and returns the job of running SMO on it.
 
         That is expected to take so many steps, on a working set of this size.

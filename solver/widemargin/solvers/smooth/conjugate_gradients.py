@@ -1,14 +1,14 @@
 """Preconditioned conjugate gradients. SciPy's takes neither several right-hand sides nor another inner product."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widemargin.kernels.matrix import Doubles
 from widemargin.runtime.threads import raise_if_cancelled
 
-LinearMap: TypeAlias = Callable[[Doubles], Doubles]
+type LinearMap = Callable[[Doubles], Doubles]
 
 
 class Iterate(NamedTuple):
