@@ -5,14 +5,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter, validators
 
 from widemargin.errors import InputError
 from widemargin_service.whole_numbers import refuse_fractions
-
-T = TypeVar("T")
 
 _MIB = 1 << 20
 
@@ -95,7 +93,7 @@ def paths_from_environment() -> list[Path]:
     return _call_with_variables(read)
 
 
-def _call_with_variables(function: Callable[..., T]) -> T:
+def _call_with_variables[T](function: Callable[..., T]) -> T:
     """An empty command line, so that the variables are read and checked just as the command's are."""
     app = App(default_command=function, config=refuse_fractions)
     try:

@@ -1,13 +1,13 @@
 """Named arrays in the safetensors format, with a checksum. Model files and checkpoints are both of this kind."""
 
 import hashlib
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 class DamagedFile(ValueError):

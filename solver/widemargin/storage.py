@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from widemargin.atomic import atomic_writer
 from widemargin.errors import InputError
 
-Location: TypeAlias = str | os.PathLike[str]
+type Location = str | os.PathLike[str]
 
 _OBJECT_URL = re.compile(r"(s3|gs|az):/+(.*?)/*")  # A `Path` keeps only one of the two slashes.
 # obstore's own limit is three minutes, for which a server's poll or a mistyped endpoint would say nothing.
@@ -159,7 +159,7 @@ class ObjectFolder:
             raise OSError(errno.EIO, " ".join(cause.split()), self.location(name)) from None
 
 
-Folder: TypeAlias = LocalFolder | ObjectFolder
+type Folder = LocalFolder | ObjectFolder
 
 
 def open_folder(location: Location) -> Folder:

@@ -120,7 +120,7 @@ def test_every_interface_reads_a_row_alike(served, pairs):
             f"polars, {form}": by_python(model, pl.DataFrame([record])),
             f"V1, {form}": by_http(server.predict("m", [sent], outputs=["scores"]), lambda body: body["scores"]),
             f"V2, {form}": by_http(
-                server.infer("m", *map(tensor, sent, sent.values()), outputs=[{"name": "scores"}]),
+                server.infer("m", *map(tensor, sent, sent.values(), strict=True), outputs=[{"name": "scores"}]),
                 lambda body: body["outputs"][0]["data"],
             ),
         }

@@ -63,7 +63,8 @@ def compare(
     table += [_line(result, score.name) for result in scored]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for kind, *figures, remark in table:
-        print(kind.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), *filter(None, [remark]), sep="  ")
+        aligned = map(str.rjust, figures, widths[1:-1], strict=True)
+        print(kind.ljust(widths[0]), *aligned, *filter(None, [remark]), sep="  ")
     for result in refused:
         print(f"{result['kind']} was not trained: {result['error']}")
 

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
-from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
@@ -69,7 +68,7 @@ def _as_a_job() -> Iterator[None]:
 def _dispatch(arguments: Sequence[str] | None) -> int:
     try:
         command, bound, _ = _application().parse_args(arguments, print_error=False, exit_on_error=False)
-    except (CycloptsError, InputError, OSError):
+    except CycloptsError, InputError, OSError:
         if (words := sys.argv[1:] if arguments is None else list(arguments))[:1] == ["train"]:
             from widemargin_service.cli.job_metrics import report_refusal
 
@@ -103,7 +102,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return BAD_INPUT
 
 
-def _repeat_lost_signal(lost: "sys.UnraisableHookArgs") -> None:
+def _repeat_lost_signal(lost: sys.UnraisableHookArgs) -> None:
     """Python drops what a signal raises within a finaliser or a callback, and the job would then run to its end."""
     if number := {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}.get(lost.exc_type):
         threading.Timer(0.01, _thread.interrupt_main, [number]).start()
@@ -115,9 +114,6 @@ def main() -> None:
     sys.unraisablehook = _repeat_lost_signal
     # Full collections, as the libraries load and at exit, only walk their lasting objects, and slow a small job.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
-    for stream in sys.stdout, sys.stderr:
-        if sys.platform == "win32" and isinstance(stream, TextIOWrapper):
-            stream.reconfigure(encoding="utf-8")  # Redirected output would be in a code page, which lacks γ and ε.
     defer("scipy.stats")  # scikit-learn imports it, which takes a small `train` from 0.96 s to 1.22.
     status = run()
     gc.freeze()

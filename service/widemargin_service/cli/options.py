@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -12,7 +12,7 @@ from widemargin.storage import LocalFolder
 if TYPE_CHECKING:
     from widemargin.training.preprocessing import Recipe
 
-DataFile: TypeAlias = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+type DataFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Repeated = Parameter(negative=(), show_default=False)
 
 
@@ -42,7 +42,7 @@ class Columns:
     scale: Literal["auto", "standard", "minmax", "none"] = "auto"
     """`auto` maps a table's numbers so that skew and wild values do no harm. To export to LIBSVM, use `standard`."""
 
-    def recipe(self) -> "Recipe":
+    def recipe(self) -> Recipe:
         from widemargin.training.preprocessing import Recipe
 
         return Recipe(**{name: getattr(self, name) for name in Recipe._fields})

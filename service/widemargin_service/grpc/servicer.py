@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from grpc import StatusCode
@@ -26,7 +26,7 @@ from widemargin_service.inference.service import SMALL_BYTES, InferenceService
 from widemargin_service.logs import log_request, logger
 from widemargin_service.protocols import metadata
 
-Method: TypeAlias = Callable[[Any, Any], Awaitable[bytes]]
+type Method = Callable[[Any, Any], Awaitable[bytes]]
 """Takes a stream of requests and gRPC's context. The wire is the same as for one request, and this way the key and the
 deadline apply before the message has arrived."""
 
@@ -103,7 +103,7 @@ class Servicer:
         def answer(message: Any) -> dict[str, bool]:
             try:
                 check(message)
-            except (BusyError, NotFoundError):
+            except BusyError, NotFoundError:
                 return {"yes": False}
             return {"yes": True}
 

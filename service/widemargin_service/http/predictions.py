@@ -25,7 +25,7 @@ from widemargin_service.protocols.protocol import Headers, Protocol
 class _Handler(HTTPRouteHandler):
     """Litestar would merge every layer's exception handlers again for each request."""
 
-    _exception_handlers: "ExceptionHandlersMap | None" = None
+    _exception_handlers: ExceptionHandlersMap | None = None
 
     def resolve_exception_handlers(self) -> ExceptionHandlersMap:
         self._exception_handlers = self._exception_handlers or super().resolve_exception_handlers()

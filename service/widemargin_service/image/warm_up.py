@@ -16,7 +16,7 @@ from widemargin import SVC, SVR, LinearSVC
 from widemargin.kernels.cpu.layout import Layout
 from widemargin.kernels.cpu.operator import TileOperator
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.matrix import Doubles
+from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.kernels.operator import Precision
 from widemargin.model.model import load
 from widemargin.solvers.options import Options
@@ -131,7 +131,7 @@ def _data_files(folder: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
             yield folder / "rows.svm", jobs
 
 
-def _every_kind(path: Path, features: Doubles, labels: Doubles) -> Path:
+def _every_kind(path: Path, features: Doubles, labels: Indexes) -> Path:
     """A number, a flag, a date and a text, whose features are sparse."""
     lines = (
         f"{x},{y > 0},2024-05-{row % 28 + 1:02} {row % 24:02}:00,a remark on row {row},{label}\n"
@@ -141,7 +141,7 @@ def _every_kind(path: Path, features: Doubles, labels: Doubles) -> Path:
     return path
 
 
-def _table(path: Path, features: Doubles, labels: Doubles) -> Path:
+def _table(path: Path, features: Doubles, labels: Indexes) -> Path:
     """Numbers, a column of categories with some missing, and the target."""
     header = [*(f"x{column}" for column in range(features.shape[1])), "colour", "target"]
     colours = np.resize(["red", "green", "blue", "red", ""], len(labels))

@@ -6,7 +6,7 @@ and a row's result does not depend on its batch.
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from widemargin_service.inference.request import InferenceRequest, Instances
 MOST_BATCHED_ROWS = 16
 """A larger request gains too little from sharing to pay for being copied."""
 
-_Waiting: TypeAlias = list[tuple[InferenceRequest, "asyncio.Future[Prediction]"]]
+type _Waiting = list[tuple[InferenceRequest, asyncio.Future[Prediction]]]
 
 
 class Batcher:
@@ -25,7 +25,7 @@ class Batcher:
         self._predict = predict
         self._batches: dict[object, _Waiting] = {}
 
-    def submit(self, request: InferenceRequest) -> "asyncio.Future[Prediction]":
+    def submit(self, request: InferenceRequest) -> asyncio.Future[Prediction]:
         instances = request.instances
         if not self._batches:
             self._loop = asyncio.get_running_loop()

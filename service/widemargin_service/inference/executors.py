@@ -3,11 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from widemargin_service.errors import BusyError
-
-T = TypeVar("T")
 
 LOOP_SECONDS = 1.5e-3
 """Work up to this long stays on the event loop, since a hop to a thread and back costs about 0.1 ms."""
@@ -23,7 +20,7 @@ class Executors:
         self._backlog = {self._short: 0.0, self._long: 0.0}
         self._max_backlog_seconds = max_backlog_seconds
 
-    async def run(self, seconds: float, task: Callable[..., T], *arguments: object) -> T:
+    async def run[T](self, seconds: float, task: Callable[..., T], *arguments: object) -> T:
         """`seconds` is the task's estimated time. An idle executor takes any task."""
         executor = self._short if seconds <= _SHORT_SECONDS else self._long
         if round(self._backlog[executor], 6) > self._max_backlog_seconds:

@@ -1,13 +1,13 @@
 """A prediction request, as every protocol decodes it."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 from numpy.typing import NDArray
 
 from widemargin.model.outputs import RequestedOutputs
 
-Instances: TypeAlias = list[Any] | NDArray[Any] | dict[str, Any]
+type Instances = list[Any] | NDArray[Any] | dict[str, Any]
 """Decoded JSON rows, one numeric matrix, or a column for each name."""
 
 

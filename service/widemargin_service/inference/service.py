@@ -5,7 +5,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -26,8 +25,7 @@ from widemargin_service.inference.version import Version
 from widemargin_service.logs import logger
 from widemargin_service.settings import Settings
 
-T = TypeVar("T")
-Encode: TypeAlias = Callable[[Prediction, InferenceRequest, Version], T]
+type Encode[T] = Callable[[Prediction, InferenceRequest, Version], T]
 
 SMALL_BYTES = 1 << 18
 """A message up to this size is decoded on the event loop."""
@@ -78,7 +76,7 @@ class InferenceService:
             predictor = self._by_name[name, version] = self._predictor_of(found)
         return predictor
 
-    async def infer(
+    async def infer[T](
         self,
         predictor: Predictor,
         size: int,
@@ -110,7 +108,9 @@ class InferenceService:
         finally:
             self._admitted -= 1
 
-    def _run_and_encode(self, predictor: Predictor, request: InferenceRequest, encode: Encode[T]) -> tuple[ModelRun, T]:
+    def _run_and_encode[T](
+        self, predictor: Predictor, request: InferenceRequest, encode: Encode[T]
+    ) -> tuple[ModelRun, T]:
         run = predictor.run(request.instances, request.outputs, self._threads)
         return run, encode(run.prediction, request, predictor.version)
 

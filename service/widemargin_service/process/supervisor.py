@@ -23,7 +23,7 @@ _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 _POLL_SECONDS = 0.1
 
 
-def stop_on_signals(server: "Supervisor | Worker") -> None:
+def stop_on_signals(server: Supervisor | Worker) -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, server.handle_exit)
 

@@ -14,13 +14,8 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import (
-    HEADER_RE,
-    HEADER_VALUE_RE,
-    STATUS_LINE,
-    HttpToolsProtocol,
-    RequestResponseCycle,
-)
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.utils import HEADER_RE, HEADER_VALUE_RE
 
 from widemargin_service.http.errors import error_body
 from widemargin_service.inference.request_ids import HEADER
@@ -75,7 +70,7 @@ class _Sender:
         try:
             *usual, (name, request_id) = headers  # The id differs each time, so it stays out of the cache.
             head = _plain_head(len(body), *cycle.default_headers, *usual)
-        except (TypeError, ValueError):  # ASGI allows no headers, and a header that is a list and so no key.
+        except TypeError, ValueError:  # ASGI allows no headers, and a header that is a list and so no key.
             return False
         if head is None or name != HEADER or HEADER_VALUE_RE.search(request_id):
             return False
@@ -126,7 +121,7 @@ class Connection(HttpToolsProtocol):
             self._socket.write_eof()
             self.flow.resume_reading()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._is_lingering:
             return
         try:
@@ -165,15 +160,15 @@ class Connection(HttpToolsProtocol):
         """True, so that uvicorn leaves every offer of an upgrade to `_decline_upgrade`."""
         return True
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _decline_upgrade(self, rest: bytes | memoryview) -> None:
         """Java's client offers HTTP/2 by default, and the parser then skips the body. Parse again without the offer."""
-        method = self.parser.get_method()
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         if method == b"CONNECT":
             self._refuse(HTTPStatus.METHOD_NOT_ALLOWED, "this server is not a proxy")
             return
         lines = [b"%s: %s\r\n" % (name, value) for name, value in self.headers if name != b"upgrade"]
         self.parser = httptools.HttpRequestParser(self)
-        self.data_received(b"".join([b"%s %s HTTP/1.1\r\n" % (method, self.url), *lines, b"\r\n", rest]))
+        self.data_received(b"".join([b"%s %s HTTP/%s\r\n" % (method, self.url, version), *lines, b"\r\n", rest]))
 
     @property
     def is_idle(self) -> bool:

@@ -22,7 +22,7 @@ MOST_HEADER_BYTES = 1 << 16
 # Longer than the 60 s of common load balancers, which must be the ones to close an idle connection.
 KEEP_ALIVE_SECONDS = 75
 
-_EXTENDED_VERSION = "0.58"
+_EXTENDED_VERSION = "0.59"
 _GRPC_GRACE_SECONDS = 3600  # As over HTTP, calls in flight may finish; whoever sent the signal sets the deadline.
 _POLL_SECONDS = 0.02
 # The event loop waits this long for the GIL each time, while a large batch runs Python on another thread.

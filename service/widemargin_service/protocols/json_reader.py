@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
 from inspect import get_annotations
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,8 +20,6 @@ from widemargin_service.inference.version import Version
 from widemargin_service.protocols.number_lists import read_numbers
 from widemargin_service.settings import Settings
 
-Message = TypeVar("Message")
-
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGE = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _MOST_CONTAINERS_PER_ROW = 8
@@ -33,7 +31,7 @@ _PLACEHOLDER = [secrets.randbits(62)]
 _PLACEHOLDER_TEXT = msgspec.json.encode(_PLACEHOLDER)
 
 
-class JsonReader(Generic[Message]):
+class JsonReader[Message]:
     def __init__(
         self, kind: type[Message], key: bytes, values: Callable[[Message], Any], nan_is_null: bool = False
     ) -> None:
@@ -75,7 +73,7 @@ class JsonReader(Generic[Message]):
         """Python's parser gives a fault's line and column, and lets NaN through to where its row can be named."""
         try:
             return msgspec.json.decode(text)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
             document = json.loads(text, parse_constant=self._constants.get)
             msgspec.json.encode(document)  # Refuses half a surrogate pair.
             return document

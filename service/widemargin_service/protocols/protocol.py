@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from litestar import HttpMethod, route
 from litestar.handlers import HTTPRouteHandler
@@ -14,8 +14,8 @@ from widemargin_service.inference.request import InferenceRequest
 from widemargin_service.inference.version import Version
 from widemargin_service.settings import Settings
 
-Headers: TypeAlias = tuple[tuple[bytes, bytes], ...]
-Reply: TypeAlias = tuple[bytes, Headers]
+type Headers = tuple[tuple[bytes, bytes], ...]
+type Reply = tuple[bytes, Headers]
 
 # KServe's client reads an error only if the type is exactly this, with no charset.
 JSON: Headers = ((b"content-type", b"application/json"),)

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from widemargin_service.inference.batching import MOST_BATCHED_ROWS
 from widemargin_service.inference.request import Instances
 
 Dimension = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
-TensorValues: TypeAlias = list[Any] | NDArray[Any]
+type TensorValues = list[Any] | NDArray[Any]
 
 _LENGTH = struct.Struct("<I")
 _TYPES = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from widemargin.columns.spelling import spelled
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles, Indexes
-
-Value = TypeVar("Value")
 
 PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 """What NumPy turns into the right float by itself."""
@@ -112,7 +110,7 @@ class Cells:
         values, codes = self.distinct()
         return np.array([not (is_compound(value) or spelled(value)) for value in values], bool)[codes]
 
-    def parsed(self, parse: Callable[[Any], Value]) -> tuple[list[Value], Indexes]:
+    def parsed[Value](self, parse: Callable[[Any], Value]) -> tuple[list[Value], Indexes]:
         """`distinct`, with each value parsed. An InputError is placed at the first row that has the value."""
         values, codes = self.distinct()
         results = []
@@ -136,7 +134,7 @@ class Cells:
         return CellError(int(np.argmax(is_faulty)), self.name, problem)
 
 
-def coded(values: Sequence[Value]) -> tuple[list[Value], Indexes]:
+def coded[Value](values: Sequence[Value]) -> tuple[list[Value], Indexes]:
     """The distinct values in order of appearance, and each value's position among them."""
     positions = {value: position for position, value in enumerate(dict.fromkeys(values))}
     return list(positions), np.fromiter(map(positions.__getitem__, values), np.int64, len(values))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from widemargin.columns.vocabulary import are_values, is_padded, merged_spelling
 from widemargin.kernels.matrix import Doubles
 from widemargin.text import shown
 
-Request: TypeAlias = Literal["numeric", "categorical", "date", "text", "keep"]
+type Request = Literal["numeric", "categorical", "date", "text", "keep"]
 """A kind that the user names, or `keep` for any kind rather than none."""
 
 CONSTANT = "it is constant"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from widemargin.kernels.matrix import Doubles
 from widemargin.runtime.compiler import helper
 from widemargin.text import shown
 
-Form: TypeAlias = Literal["date", "time", "duration"]
+type Form = Literal["date", "time", "duration"]
 PARSERS: dict[Form, Callable[[str], Readings]] = {
     "date": date_readings,
     "time": time_readings,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from widemargin.columns.vocabulary import UNSEEN, Vocabulary, are_values, merged
 from widemargin.kernels.matrix import Indexes
 from widemargin.text import listed, shown
 
-Label: TypeAlias = str | bool | int | float
+type Label = str | bool | int | float
 
 
 def has_label(cells: Cells, notation: Notation, classes: Sequence[Label] = ()) -> NDArray[np.bool_]:

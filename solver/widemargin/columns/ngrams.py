@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,8 @@ from widemargin.kernels.matrix import Doubles, Indexes
 from widemargin.runtime.binding import constants
 from widemargin.runtime.compiler import compiled, helper
 
-CodePoints: TypeAlias = NDArray[np.uint32]
-Hashes: TypeAlias = NDArray[np.uint64]
+type CodePoints = NDArray[np.uint32]
+type Hashes = NDArray[np.uint64]
 
 WORDS, CHARACTERS, WITHIN_WORDS = range(3)
 """Words have one space between them. For WITHIN_WORDS, each word has a space of its own on either side."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import reduce
 from itertools import accumulate, chain, cycle, pairwise
 from operator import call
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +27,8 @@ from widemargin.kernels.matrix import Csr, Doubles, Indexes
 from widemargin.runtime.binding import bind, constants
 from widemargin.runtime.compiler import compiled, helper
 
-AnyColumn: TypeAlias = Number | Flag | Category | ExactCategory | Date | Text | Vector
-Features: TypeAlias = Doubles | Csr
+type AnyColumn = Number | Flag | Category | ExactCategory | Date | Text | Vector
+type Features = Doubles | Csr
 
 _SCALAR_KINDS: tuple[type, ...] = Number, Flag, Category, Date
 _NUMBER, _FLAG, _CATEGORY, _DATE = range(len(_SCALAR_KINDS))

@@ -1,14 +1,14 @@
 """Fitting the map, shift and scale of numbers. The rows' order never matters, and a weight of k is k copies."""
 
 from statistics import NormalDist
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.kernels.matrix import Doubles, Indexes, Matrix
 
-Scaling: TypeAlias = Literal["rank", "robust", "standard", "minmax", "none"]
+type Scaling = Literal["rank", "robust", "standard", "minmax", "none"]
 """`rank` is the `rank_blend`. `robust` is `standard` within the `tame_range`, for models that need straight lines."""
 
 _KNOT_SHARES = np.union1d(np.linspace(0, 1, 33), [0.01, 0.99])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from widemargin.errors import InputError
 from widemargin.text import shown
 
-Readings: TypeAlias = tuple[float, float]
+type Readings = tuple[float, float]
 """A cell's value under each of two conventions, such as a decimal point and a decimal comma. NaN if it has none."""
 ABSENT: Readings = math.nan, math.nan
 UNREADABLE: Readings = math.inf, math.inf

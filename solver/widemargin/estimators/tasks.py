@@ -54,7 +54,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         for label, factor in zip(self.classes_, self.class_weight_, strict=True):
             if not 0 < factor < math.inf:
                 raise InputError(f"class {label} has class weight {factor:g}, which is not a positive number")
-        return (present.cumsum() - 1.0)[numbers]  # type: ignore[no-any-return]
+        return (present.cumsum(dtype=np.float64) - 1)[numbers]
 
     def _decision(self, fit: Fit) -> Decision:
         return Decision("classification", plain_labels(self.classes_), per_class=len(self.classes_) > 2)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from math import comb
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,7 +23,6 @@ _FIELDS = {
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
     *("label", "nr_sv", "probA", "probB", "prob_density_marks"),
 }
-Choice = TypeVar("Choice")
 
 
 class ModelFile(NamedTuple):
@@ -63,7 +62,7 @@ class _Header:
     def integers(self, name: str, count: int = 1, least: int = 0) -> tuple[int, ...]:
         return tuple(self._lines.integers(self.words(name), count, least, INT_MAX))
 
-    def choice(self, name: str, choices: Mapping[str, Choice]) -> Choice:
+    def choice[Choice](self, name: str, choices: Mapping[str, Choice]) -> Choice:
         value = " ".join(self.words(name))
         self.require(value in choices, f"{name} {shown(value)} cannot be imported; expected {', '.join(choices)}")
         return choices[value]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import duckdb
 
@@ -20,7 +20,7 @@ from widemargin.io.written import SEPARATOR, written_table
 from widemargin.model.schema import Header, Schema
 from widemargin.text import shown
 
-Record: TypeAlias = tuple[int, str]
+type Record = tuple[int, str]
 """A line number, and a row's cells joined by SEPARATOR."""
 
 MOST_COLUMNS = 100_000

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from widemargin.columns.category import Category
 from widemargin.columns.spelling import UNREADABLE, Missing, lone_number
@@ -12,7 +12,7 @@ from widemargin.errors import InputError
 from widemargin.io.source import Source
 from widemargin.model.schema import Header, Schema
 
-Row: TypeAlias = Sequence[str]
+type Row = Sequence[str]
 
 SAMPLE_ROWS = 500
 

@@ -2,14 +2,13 @@
 
 import math
 from fractions import Fraction
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.runtime.compiler import helper
 
-Bytes: TypeAlias = NDArray[np.uint8]
+type Bytes = NDArray[np.uint8]
 
 ZERO, NINE, POINT, COMMA, PLUS, MINUS, SPACE, TAB, NEWLINE, _LOWER_E, _UPPER_E = b"09.,+- \t\neE"
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Literal, TypeAlias
+from typing import IO, Literal
 
 from xopen import xopen
 
@@ -20,7 +20,7 @@ from widemargin.errors import InputError
 from widemargin.io.options import ReadOptions
 from widemargin.storage import ObjectFolder, object_url
 
-Format: TypeAlias = Literal["libsvm", "delimited", "json", "parquet", "workbook", "arff"]
+type Format = Literal["libsvm", "delimited", "json", "parquet", "workbook", "arff"]
 FORMATS = "CSV and other delimited text, JSON Lines, Parquet, Excel, ARFF and LIBSVM"
 
 LONGEST_LINE = 1 << 24

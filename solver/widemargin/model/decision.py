@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from widemargin.runtime.forks import cached_property
 _LARGEST_EXPONENT, _LARGEST_ROOT = 690.0, 1e150
 _LARGEST_THRESHOLD = 1e12
 
-TransformName: TypeAlias = Literal["log", "log1p", "sqrt", "signed sqrt"]
+type TransformName = Literal["log", "log1p", "sqrt", "signed sqrt"]
 
 
 class Transform(NamedTuple):

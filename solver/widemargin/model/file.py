@@ -3,7 +3,7 @@
 import math
 import os
 from dataclasses import replace
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -25,7 +25,7 @@ from widemargin.storage import read_file
 
 FORMAT_VERSION = 2
 
-Contents: TypeAlias = tuple[Inputs, Expansion, Decision, Record]
+type Contents = tuple[Inputs, Expansion, Decision, Record]
 
 
 class _Version(msgspec.Struct):

@@ -7,7 +7,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from widemargin.text import listed, shown
 if TYPE_CHECKING:
     from widemargin.model.model import Model
 
-RequestedOutputs: TypeAlias = tuple[str, ...]
+type RequestedOutputs = tuple[str, ...]
 """Names from `OUTPUTS`."""
 
 

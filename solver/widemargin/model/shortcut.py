@@ -5,7 +5,7 @@ For one row of 30 numbers and a small model, `Model.predict` takes 2.1 µs this 
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy import ascontiguousarray, empty, ndarray  # Python caches no look-up in a module with a __getattr__.
@@ -20,7 +20,7 @@ _MOST_SECONDS = 50e-6  # The call keeps the GIL.
 _MOST_VALUES = 1 << 15
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
-Shortcut: TypeAlias = Callable[[Any], Doubles | None]
+type Shortcut = Callable[[Any], Doubles | None]
 """None for any rows but a few floats, and if a value or an output is unusable: the long way then says which."""
 
 

@@ -1,7 +1,7 @@
 """What an imported pipeline does to the columns' features before the kernel sees them, such as PCA."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -11,7 +11,7 @@ from widemargin.kernels.matrix import Doubles, Matrix, as_matrix, is_dense, to_d
 from widemargin.runtime.binding import PickledByFields
 from widemargin.runtime.forks import cached_property
 
-StepFunction: TypeAlias = Literal["linear", "log", "sqrt", "l1", "l2", "max"]
+type StepFunction = Literal["linear", "log", "sqrt", "l1", "l2", "max"]
 
 _SMALLEST_NORM = 10 * np.finfo(np.float64).eps  # As in scikit-learn, a dense row with less is left as it is.
 _MOST_SPARSE_TERMS = 4

@@ -39,7 +39,7 @@ def bent_sigmoid(scores: Doubles, truth: Indexes, weight: Doubles, slope: float,
     scores, weight, counts = _winsorised(scores), weight / weight.mean(), np.bincount(truth, minlength=2)
     order = np.argsort(scores, kind="stable")
     # With the classes counted alike, the rare one's scores get their share of the knots.
-    shares = np.linspace(0, 2, 1 + min(_MOST_SEGMENTS, max(1, counts.min() // _RARE_ROWS_PER_SEGMENT)))
+    shares = np.linspace(0, 2, 1 + min(_MOST_SEGMENTS, max(1, int(counts.min()) // _RARE_ROWS_PER_SEGMENT)))
     knots = np.unique(scores[order][(1 / counts[truth[order]]).cumsum().searchsorted(shares).clip(max=len(order) - 1)])
     if len(knots) < 3 or slope <= 0:
         return None

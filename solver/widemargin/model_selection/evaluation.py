@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles
@@ -17,7 +17,7 @@ from widemargin.model_selection.task import OutOfTime, stopping_at
 from widemargin.runtime.cluster import Workers
 from widemargin.runtime.threads import thread_count
 
-_FoldWeights: TypeAlias = Sequence[Doubles | None]
+type _FoldWeights = Sequence[Doubles | None]
 
 
 class Evaluation(NamedTuple):

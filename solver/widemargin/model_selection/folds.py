@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -118,7 +118,7 @@ class Fold(NamedTuple):
         return observe(model, *self.held_out, threads, numbers)
 
 
-Folds: TypeAlias = Sequence[Callable[[], Fold]]
+type Folds = Sequence[Callable[[], Fold]]
 """A fold is built when it is needed, since each holds a copy of the data."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from widemargin.formulations.gamma import scaled_gamma
 from widemargin.kernels.functions import KERNEL_PARAMETERS, KERNELS
 from widemargin.model_selection.folds import TrainingSet
 
-Values: TypeAlias = Mapping[str, Sequence[Any]]
+type Values = Mapping[str, Sequence[Any]]
 
 _MOST_CANDIDATES = 100_000
 _FALLS_TO_WEAKEN = ("nu", "alpha")

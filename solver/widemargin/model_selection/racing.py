@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,8 @@ from widemargin.runtime.threads import thread_count
 _CLEARLY = 2.5
 """A candidate is dropped when it trails the leader by this many standard errors of their row-by-row difference."""
 
-_Key: TypeAlias = tuple[Path, int]
-_RunTasks: TypeAlias = Callable[[list[Task]], list[list[Trial | str]]]
+type _Key = tuple[Path, int]
+type _RunTasks = Callable[[list[Task]], list[list[Trial | str]]]
 """Runs tasks on one fold."""
 
 

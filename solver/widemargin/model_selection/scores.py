@@ -59,7 +59,7 @@ def _share_of_hits(observed: Observed, labels: Indexes) -> Doubles:
     It is the positive class's or, with more than two classes, the mean over classes.
     """
     truth, predicted, labels = (each - UNSEEN for each in (observed.truth, observed.predictions, labels))
-    size, weight, hits = 3 + max(truth.max(), predicted.max()), observed.weight, _hits(observed)
+    size, weight, hits = 3 + int(max(truth.max(), predicted.max())), observed.weight, _hits(observed)
     counts = np.bincount(np.r_[truth, predicted], np.tile(weight, 2), size) > 0
     if observed.positive is not None:
         counts = np.arange(size) == observed.positive - UNSEEN
@@ -122,7 +122,7 @@ class Score(NamedTuple):
         """The terms, weighted so that their plain mean is the right one."""
         if not self.applies_to(observed):
             raise InputError(f"the score {self.name} needs {self.needs}")
-        return self.terms(observed) * (observed.weight / observed.weight.mean())  # type: ignore[no-any-return]
+        return self.terms(observed) * (observed.weight / observed.weight.mean())
 
     def of(self, observed: Observed) -> float:
         return self.from_mean(float(self.contributions(observed).mean()))

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from widemargin.errors import InputError
 from widemargin.kernels.matrix import Doubles, Indexes
 
-Split: TypeAlias = tuple[Indexes, Indexes]
+type Split = tuple[Indexes, Indexes]
 
 _ENOUGH_ROWS, _MOST_REPEATS = 3000, 5
 _FEWEST_SAMPLED_OF_A_CLASS = 10

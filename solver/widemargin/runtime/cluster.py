@@ -14,13 +14,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 from widemargin.errors import InputError
 from widemargin.runtime.forks import cached_property
-from widemargin.runtime.threads import Item, Result, parallel_map
-
-Shared = TypeVar("Shared")
+from widemargin.runtime.threads import parallel_map
 
 _SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER, _SECONDS_TO_FETCH = 15, 120, 10
 
@@ -87,7 +85,9 @@ class _Shelf[Shared]:
             return self._built[part]
 
 
-def _run[Shared](work: Callable[[Shared, Item], Result], part: int, item: Item, shelf: _Shelf[Shared]) -> Result:
+def _run[Shared, Item, Result](
+    work: Callable[[Shared, Item], Result], part: int, item: Item, shelf: _Shelf[Shared]
+) -> Result:
     return work(shelf[part], item)
 
 
@@ -97,7 +97,7 @@ class Workers[Shared]:
     def __init__(self, *builders: Callable[[], Shared]) -> None:
         self._shelf, self._client = _Shelf(builders), active_client()
 
-    def map(
+    def map[Item, Result](
         self,
         work: Callable[[Shared, Item], Result],
         items: Sequence[Item],
@@ -134,7 +134,9 @@ class Workers[Shared]:
         with suppress(TimeoutError):  # A worker that is slow or busy takes tasks from the others later.
             list(sys.modules["distributed"].as_completed(fetches, loop=client.loop, timeout=_SECONDS_TO_FETCH))
 
-    def _map_remotely(self, tasks: list[Callable[..., Result]], on_result: Callable[[Result], None]) -> list[Result]:
+    def _map_remotely[Result](
+        self, tasks: list[Callable[..., Result]], on_result: Callable[[Result], None]
+    ) -> list[Result]:
         distributed, results = sys.modules["distributed"], {}
         try:
             self._share()

@@ -12,7 +12,6 @@ from widemargin.runtime import backend
 from widemargin.runtime.cache import MachineCodeCache
 from widemargin.runtime.forks import hold_across_forks
 
-
 # Numba calls this Python function while it boxes a returned array, and crashes if it raises. That is just where a
 # Ctrl-C that came during the compiled call would be delivered. A cache hit runs no Python, so the signal waits.
 serialize._numba_unpickle = cache(serialize._numba_unpickle)

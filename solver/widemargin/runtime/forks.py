@@ -25,7 +25,7 @@ after_fork(_computing.clear)
 
 
 class _CachedProperty(functools.cached_property[Any]):  # noqa: TID251
-    """One thread computes it while the others wait. Python 3.11's own has a lock that a fork can leave held."""
+    """One thread computes it while the others wait. With Python's own, each of them would compute it."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:

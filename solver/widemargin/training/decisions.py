@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as changed
@@ -30,7 +30,7 @@ from widemargin.training.preprocessing import TrainingData
 _LEAST_SHARE_AT_A_BOUND, _FEWEST_ROWS_AT_A_BOUND = 0.01, 5
 _FEWEST_ROWS_TO_LIFT = 10
 
-Note: TypeAlias = Callable[[str], None]
+type Note = Callable[[str], None]
 
 
 class Rules(NamedTuple):

@@ -43,7 +43,7 @@ def is_repeating_id(cells: Cells, notation: Notation) -> bool:
         return False
     sizes = np.unique(group_numbers(cells, notation), return_counts=True)[1]
     has_repeats = len(cells) - len(sizes) >= _LEAST_SHARE_OF_REPEATS * len(cells)
-    return len(words) >= _FEWEST_GROUPS and has_repeats and sizes.max() <= len(cells) / 2
+    return len(words) >= _FEWEST_GROUPS and has_repeats and int(sizes.max()) <= len(cells) / 2
 
 
 def moments(cells: Cells, notation: Notation) -> Doubles:

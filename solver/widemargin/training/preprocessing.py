@@ -12,7 +12,7 @@ data.summary(inputs), data.notes                           # for the user
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ from widemargin.training.fitting import fit_sparse, fit_table
 from widemargin.training.novelty import alert_to_surprises
 from widemargin.training.target import Task, encode_target
 
-Scale: TypeAlias = Literal["auto", "standard", "minmax", "none"]
+type Scale = Literal["auto", "standard", "minmax", "none"]
 
 _HISTOGRAM_ROWS = 5000
 

@@ -1,14 +1,14 @@
 """A model and its scores in words, for the terminal and the report."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from widemargin.model.decision import Decision
 from widemargin.model.model import Model
 from widemargin.model.record import Margins
 from widemargin.text import listed, shown
 
-Summary: TypeAlias = dict[str, list[tuple[str, str]]]
+type Summary = dict[str, list[tuple[str, str]]]
 """Names and values under headings."""
 
 SCORE_HEADINGS = {"test": "Test", "cv": "Cross-validation", "holdout": "Held-out estimate", "search": "Search"}

@@ -1,6 +1,6 @@
 """What the target is: classes or a quantity."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from widemargin.estimators.tasks import MOST_CLASSES
 from widemargin.io.read import Dataset
 from widemargin.text import shown
 
-Task: TypeAlias = Literal["classification", "regression", "novelty"]
+type Task = Literal["classification", "regression", "novelty"]
 
 _MOST_PLAIN_CLASSES = 20
 _MOST_DOUBTFUL_VALUES = 200

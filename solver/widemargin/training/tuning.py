@@ -137,7 +137,7 @@ class Tuner:
         if data.task == "regression" and "epsilon" not in values and self._data.target.min() >= 0 and _is_skewed(data):
             transforms = ["sqrt", "log"] if self._data.target.min() > 0 else ["sqrt"]
         losses = () if "loss" in values else LOSSES[self._plan.kind.name]
-        learns_weights = training_set.blocks is not None and 0 < training_set.blocks.max() < _MOST_WEIGHTS
+        learns_weights = training_set.blocks is not None and 0 < int(training_set.blocks.max()) < _MOST_WEIGHTS
         searcher.explore(list(self._starts(data, training_set)), transforms, losses, learns_weights)
 
     def _starts(self, data: TrainingData, training_set: TrainingSet) -> Iterator[Configuration]:

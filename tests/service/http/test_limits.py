@@ -84,6 +84,14 @@ def test_endless_headers_and_bad_http(server):
         assert answer_on(connection) == (400, {"error": "the request is not valid HTTP/1.1"})
 
 
+@pytest.mark.parametrize("offer", ["", "Connection: Upgrade\r\nUpgrade: h2c\r\n"])
+@pytest.mark.parametrize(("version", "status"), [("1.0", 200), ("1.1", 400)])
+def test_only_the_older_http_may_name_no_host(server, version, status, offer):
+    with server.connect() as connection:
+        connection.sendall(f"GET /v1/models HTTP/{version}\r\n{offer}\r\n".encode())
+        assert answer_on(connection)[0] == status
+
+
 def test_pipelined_requests_are_answered_in_order(server):
     bodies = b'{"instances": [[0]]}', b"{}", b'{"instances": [[1]]}'
     with server.connect() as connection:

@@ -9,11 +9,11 @@ import mmap
 import os
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import msgspec
 
-Cells: TypeAlias = "memoryview[float]"
+type Cells = memoryview[float]
 
 # Address space only: memory is taken as it is written. This is room for some 3,000 models of 30 columns.
 _CELL_BYTES = 1 << 27

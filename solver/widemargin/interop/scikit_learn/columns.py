@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from itertools import accumulate
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from widemargin.errors import InputError
 from widemargin.interop.scikit_learn.encoders import word_for
 from widemargin.interop.scikit_learn.features import Blank, Coded, Element, Feature, Raw, Vectorized
 
-Linear: TypeAlias = tuple[list[tuple[int, float]], float]
+type Linear = tuple[list[tuple[int, float]], float]
 """The position and the coefficient of each term, and a constant."""
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from widemargin.columns.text import Text
 from widemargin.errors import InputError
@@ -85,7 +85,7 @@ class Mapped(NamedTuple):
     function: StepFunction
 
 
-Node: TypeAlias = Raw | Blank | Coded | Element | Mapped
+type Node = Raw | Blank | Coded | Element | Mapped
 
 
 class Feature(NamedTuple):

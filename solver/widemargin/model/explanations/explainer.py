@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from widemargin.model.model import Model
     from widemargin.model.outputs import ScoredRows
 
-T = TypeVar("T")
-Method: TypeAlias = Literal["exact", "rescaled", "sampled"]
+type Method = Literal["exact", "rescaled", "sampled"]
 
 MOST_COLUMNS = 1 << 21
 """An explanation has a number for every column."""
@@ -124,7 +123,7 @@ class Explainer:
     def _columns_of(self, features: Indexes) -> Indexes:
         return self._ends.searchsorted(features, "right") if len(self._ends) else features
 
-    def _for_each_row(self, rows: "ScoredRows", job: Callable[[int, Game, Doubles], T]) -> list[T]:
+    def _for_each_row[T](self, rows: "ScoredRows", job: Callable[[int, Game, Doubles], T]) -> list[T]:
         """`job` takes the row's number, its game, and the outputs of its reference."""
         assert rows.features is not None
         features, (blank, typical_outputs), width = rows.features, self._typical, self._inputs.feature_count

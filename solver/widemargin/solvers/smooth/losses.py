@@ -170,7 +170,7 @@ class MulticlassHinge(NamedTuple):
         free = self.multipliers(scores) < self.upper
         count = np.maximum(1, free.sum(axis=1))
         curved = (count > 1) * count
-        return Curvature(curved / self.smoothing[:, 0], free / count[:, None], 4 * curved.sum() < free.size)
+        return Curvature(curved / self.smoothing[:, 0], free / count[:, None], 4 * int(curved.sum()) < free.size)
 
     def feasible(self, multipliers: Doubles) -> Doubles:
         """Those of another C, with each row scaled down to its bound, so that it still sums to zero."""

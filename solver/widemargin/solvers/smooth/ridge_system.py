@@ -81,7 +81,7 @@ def _correction(
 
     def precondition(values: Doubles) -> Doubles:
         solved = preconditioner.solve(values)
-        return solved - shares * solved.sum(axis=0)  # type: ignore[no-any-return]
+        return solved - shares * solved.sum(axis=0)
 
     right, by_column = levelled(residual), partial(np.einsum, "ij,ij->j")
     last_gap = np.abs(right).max()
