@@ -1,5 +1,5 @@
-# Any image with Python 3.11 and its venv module will do as the base.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+# Any image with Python 3.15 and its venv module will do as the base.
+ARG BASE=docker.io/library/python:3.15-slim-bookworm
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

@@ -1,10 +1,12 @@
 PYTHON ?= python3
+PEERS_PYTHON ?= python3.14
 VENV ?= .venv
 BUILD := build/wheel
 DIST := dist
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CLIENTS_INSTALLED := .venv-clients/.installed
+PEERS_INSTALLED := .venv-peers/.installed
 OTHER_PYTHONS := tests/integration/test_platforms.py tests/integration/test_versions.py
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -31,9 +33,9 @@ wheel: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses auto --ignore tests/integration
 
-# The protocol clients pin other versions than ours, so they get an environment of their own.
+# The protocol clients need an older Python and other versions than ours, so they get an environment of their own.
 $(CLIENTS_INSTALLED): tests/integration/requirements.txt
-	$(PYTHON) -m venv .venv-clients
+	.tools/python/older/bin/python -m venv --clear .venv-clients
 	.venv-clients/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
@@ -41,9 +43,15 @@ test-integration: $(INSTALLED) $(CLIENTS_INSTALLED)
 	$(BIN)/pytest --quiet $(addprefix --ignore=,$(OTHER_PYTHONS)) tests/integration
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(OTHER_PYTHONS)
 
-benchmark: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --requirement benchmarks/requirements.txt
-	$(BIN)/python -m benchmarks.training $(DATA)
+# onnxruntime has no build for Python 3.15, and the benchmarks import it beside the library.
+$(PEERS_INSTALLED): pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PEERS_PYTHON) -m venv --clear .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --ignore-requires-python --constraint constraints.txt \
+		--requirement benchmarks/requirements.txt --editable '.[test]'
+	touch $@
+
+benchmark: $(PEERS_INSTALLED)
+	.venv-peers/bin/python -m benchmarks.training $(DATA)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

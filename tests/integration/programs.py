@@ -4,6 +4,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.service.harness import IRIS, until
 
 ROOT = Path(__file__).parents[2]
 DEPLOY, PYTHONS = ROOT / "deploy", ROOT / ".tools/python"
+DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 UV = sys.executable, "-m", "uv", "--quiet"
 TEST_TOOLS = "array-api-strict", "httpx", "hypothesis", "openpyxl", "pandas", "polars", "pytest"
 

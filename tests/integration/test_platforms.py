@@ -8,11 +8,12 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from tests.integration.programs import PYTHONS, ROOT, TEST_TOOLS, UV, output_of, passes_tests, write_iris
+from tests.integration.programs import DEPENDENCIES, PYTHONS, ROOT, TEST_TOOLS, UV, output_of, passes_tests, write_iris
 from tests.service.harness import FLOWERS, PROGRAM, SPECIES, Server
 
 WINDOWS_TESTS = "tests/runtime/test_binding.py tests/estimators/test_constraints.py -k 'not every_parameter'"
@@ -23,12 +24,19 @@ RANDOM_BYTES = """
 BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
 """
+# Python does without these two where they are absent, but Wine 8 has stubs that crash.
+SITE_CUSTOMIZE = """
+import _winapi, sys
+del _winapi.CopyFile2
+sys.modules["_wmi"] = None
+"""
 
 
-def environment_for(platform, folder):
+def environment_for(platform, version, folder):
     """Install the project and the test tools into `folder`, and return the variables that put it on Python's path."""
-    options = "--target", folder, "--python-platform", platform, "--python-version", "3.11"
-    output_of(*UV, "pip", "install", *options, "--constraint", ROOT / "constraints.txt", ROOT, *TEST_TOOLS)
+    options = "--target", folder, "--python-platform", platform, "--python-version", version
+    output_of(*UV, "pip", "install", *options, "--constraint", ROOT / "constraints.txt", *DEPENDENCIES, *TEST_TOOLS)
+    output_of(*UV, "pip", "install", "--python", sys.executable, "--target", folder, "--no-deps", ROOT)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     return inherited | {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(folder / "cache")}
 
@@ -38,11 +46,13 @@ class Windows:
 
     def __init__(self, folder):
         self.program = [*self.python, "-m", "widemargin_service"]
-        self.variables = environment_for("x86_64-pc-windows-msvc", folder / "packages") | {
+        self.variables = environment_for("x86_64-pc-windows-msvc", "3.14", folder / "packages") | {
+            "PYTHONUTF8": "1",  # As Python 3.15 has it.
             "WINEPREFIX": str(folder / "wine"),
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
         }
+        (folder / "packages/sitecustomize.py").write_text(SITE_CUSTOMIZE)
         output_of("winecfg", "-v", "win10", env=self.variables)
         library = folder / "wine/drive_c/windows/system32/bcryptprimitives.dll"
         output_of("x86_64-w64-mingw32-gcc", "-shared", "-o", library, "-xc", "-", "-ladvapi32", input=RANDOM_BYTES)
@@ -109,5 +119,6 @@ def test_the_library_passes_its_tests_on_windows(windows):
 
 
 def test_the_kernels_pass_their_tests_on_arm(tmp_path):
-    python = "qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", PYTHONS / "arm/bin/python3.11"
-    passes_tests(python, os.environ.get("ARM_TESTS", ARM_TESTS), environment_for("aarch64-manylinux_2_28", tmp_path))
+    python = "qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", PYTHONS / "arm/bin/python3.15"
+    variables = environment_for("aarch64-manylinux_2_28", "3.15", tmp_path)
+    passes_tests(python, os.environ.get("ARM_TESTS", ARM_TESTS), variables)
