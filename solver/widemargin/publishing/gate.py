@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from widemargin.columns.histograms import BINS, count_bins, stability_index
 from widemargin.formulations.canonical import row_hashes
@@ -125,6 +124,8 @@ class Gate:
         fall = next(against_record(score, old, recorded), None)
         if fall is None or fall.verdict != "worse":
             return None
+        from scipy.optimize import linear_sum_assignment  # Slow to import, and few jobs get this far.
+
         confusion, known = np.zeros((len(classes), len(classes))), old.take((old.truth != UNSEEN).nonzero()[0])
         shares = known.weight / np.bincount(known.truth, known.weight)[known.truth]
         np.add.at(confusion, (known.predictions, known.truth), shares)
