@@ -53,14 +53,15 @@ def _embeddings(texts: list[str]) -> Any:
     """The mean of each text's token vectors, at unit length. Texts of like length share a batch."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(_ENCODER, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = Padding()
+    compiled = tokenizer.compile()
     session, order = InferenceSession(hf_hub_download(_ENCODER, "onnx/model.onnx")), np.argsort(list(map(len, texts)))
     parts = []
     for some in np.array_split(order, len(order) // _TEXTS_AT_ONCE):
-        tokens = tokenizer.encode_batch([texts[position] for position in some])
+        tokens = compiled.encode_batch([texts[position] for position in some])
         ids, mask = np.array([text.ids for text in tokens]), np.array([text.attention_mask for text in tokens])
         (vectors,) = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})
         parts.append((vectors * mask[:, :, None]).sum(axis=1))
