@@ -17,6 +17,7 @@ from scipy.sparse import csr_array, random_array
 import widemargin
 from tests.service.harness import as_model
 from widemargin.kernels.functions import Kernel
+from widemargin.kernels.matrix import to_dense
 from widemargin.model.explanations import quadrature
 from widemargin.model.explanations.coalitions import coalition_count, coalition_effects
 from widemargin.model.explanations.game import Game
@@ -37,6 +38,11 @@ CELLS = {
 def score_of(model, rows, label):
     if model.decision.task == "regression":
         return model.predict(rows)
+    if model.expansion.kernel.name == "linear" and len(model.classes) == 2:
+        # One wild number makes scores so large that, in float64, their differences lose the other columns' last digits.
+        features = to_dense(model.inputs.from_rows(rows)).astype(np.longdouble)
+        outputs = features @ to_dense(model.expansion.linear_weights()).T + model.expansion.intercepts
+        return model.decision.scores(outputs)
     scores = model.decision_function(rows)
     return scores if scores.ndim == 1 else scores[:, list(model.classes).index(label)]
 
