@@ -179,6 +179,25 @@ def test_wrappers_around_whole_pipelines():
     assert_converts(CalibratedClassifierCV(FrozenEstimator(kernel.fit(ROWS, LABELS))).fit(ROWS, LABELS), NEW)
 
 
+@pytest.mark.parametrize("ensemble", [False, True])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LogisticRegression(),
+        OneVsRestClassifier(LogisticRegression()),
+        CalibratedClassifierCV(LinearSVC(), cv=2),
+        SVC(gamma=0.1, probability=True, decision_function_shape="ovo", random_state=0),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_probabilities_are_recalibrated(estimator, method, classes, ensemble):
+    calibrated = CalibratedClassifierCV(estimator, method=method, ensemble=ensemble, cv=2)
+    fitted = make_pipeline(usual_columns(handle_unknown="ignore"), calibrated).fit(ROWS, target(ROWS, classes))
+    assert_converts(fitted, NEW, ROWS).explain(NEW[:2])
+
+
 @pytest.mark.parametrize(
     ("estimator", "named"),
     [

@@ -40,6 +40,12 @@ def test_several_targets_are_all_scaled():
         ("classification", {"classes": THREE, "per_class": True, "probability": "coupled"}, "softmax"),
         ("classification", {"classes": THREE, "per_class": True, "probability": "softmax", "slopes": (1,)}, "none"),
         ("classification", {"classes": THREE, "target_count": 2}, "2 targets"),
+        ("classification", {"classes": THREE, "probability": "recalibrated"}, "ensemble"),
+        (
+            "classification",
+            {"classes": THREE, "probability": "recalibrated", "members": (Decision("regression"),) * 2},
+            "only one",
+        ),
         ("regression", {"target_count": 0}, "0 targets"),
     ],
 )

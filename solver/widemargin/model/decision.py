@@ -15,6 +15,7 @@ from widemargin.runtime.forks import cached_property
 
 _LARGEST_EXPONENT, _LARGEST_ROOT = 690.0, 1e150
 _LARGEST_THRESHOLD = 1e12
+_LEAST_PROBABILITY = math.ulp(1.0)  # Where scikit-learn clips a probability before it takes a logarithm.
 
 type TransformName = Literal["log", "log1p", "sqrt", "signed sqrt"]
 
@@ -53,9 +54,12 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
     break_ties: bool = False
     pair_scores: bool = False
     """Whether `scores` gives the outputs of the pairs, rather than one score for each class."""
-    probability: Literal["sigmoid", "coupled", "softmax", "calibrated", "mean", "one-vs-rest"] | None = None
+    probability: (
+        Literal["sigmoid", "coupled", "softmax", "calibrated", "mean", "one-vs-rest", "recalibrated"] | None
+    ) = None
     """One output's sigmoid (two classes only), the pairs' sigmoids coupled, the softmax of the classes' scores,
-    `calibrations`, or the probabilities of `members`: their mean, or each one's for its own class, normalised."""
+    `calibrations`, or the probabilities of `members`: their mean, each one's for its own class, normalised, or the
+    only one's recalibrated, by `calibrations` or else by a softmax of their logarithms."""
     slopes: tuple[float, ...] = ()
     offsets: tuple[float, ...] = ()
     """1 / (1 + exp(−slope f − offset)) is the probability of the class that a positive f favours."""
@@ -114,10 +118,12 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
         self._check_members(count)
 
     def _check_probabilities(self, count: int) -> None:
-        is_calibrated = self.probability == "calibrated"
+        is_calibrated = self.probability == "calibrated" or (
+            self.probability == "recalibrated" and bool(self.calibrations)
+        )
         if len(self.calibrations) != is_calibrated * (1 if count == 2 else count):
             raise ValueError("calibrated probabilities need one curve for two classes, or else one for each class")
-        if self.per_class and self.probability in ("coupled", "mean"):
+        if self.per_class and self.probability in ("coupled", "mean", "recalibrated"):
             raise ValueError(f"with an output for each class, probabilities are a softmax, not {self.probability}")
         if self.probability == "softmax" and (count < 3 or self.pair_scores):
             raise ValueError("a softmax needs a score for each of three classes or more")
@@ -130,14 +136,16 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
             raise ValueError("labelling by probability needs a model with probabilities")
 
     def _check_members(self, count: int) -> None:
-        if bool(self.members) != (self.probability in ("mean", "one-vs-rest")):
+        if bool(self.members) != (self.probability in ("mean", "one-vs-rest", "recalibrated")):
             raise ValueError("an ensemble, and no other model, has the probabilities of its members")
-        is_mean = self.probability == "mean"
+        if self.probability == "recalibrated" and len(self.members) > 1:
+            raise ValueError("only one member's probabilities can be recalibrated")
+        is_whole = self.probability in ("mean", "recalibrated")
         for member in self.members:
-            if len(member.classes) != (count if is_mean else 2) or not member.probability or member.pair_scores:
+            if len(member.classes) != (count if is_whole else 2) or not member.probability or member.pair_scores:
                 raise ValueError("an ensemble's members need probabilities and a score for each class")
-        if is_mean and self.label_by != "probability":
-            raise ValueError("an ensemble that averages probabilities labels by them")
+        if is_whole and self.label_by != "probability":
+            raise ValueError("an ensemble that averages or recalibrates probabilities labels by them")
         if self.probability == "one-vs-rest" and not (self.per_class and len(self.members) == count):
             raise ValueError("one-vs-rest needs a member for each of three classes or more")
 
@@ -233,15 +241,15 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
         return self._clipped(self.interval.around(self.scores(outputs)))
 
     def probabilities(self, outputs: Doubles) -> Doubles:
+        if self.probability == "recalibrated":
+            return self._recalibrated(self.members[0].probabilities(outputs))
         if self.calibrations:
-            return self._calibrated(outputs)
+            is_by_pairs = len(self.classes) > 2 and not self.per_class
+            return self._calibrated(tally_votes(outputs, len(self.classes), True) if is_by_pairs else outputs)
         if self.members:
             return self._of_members(outputs)
         if self.probability == "softmax":
-            logits = self.scores(outputs) * self.softmax_slope
-            odds: Doubles = np.exp(logits - logits.max(axis=1, keepdims=True))
-            odds /= odds.sum(axis=1, keepdims=True)
-            return odds
+            return _softmax(self.scores(outputs) * self.softmax_slope)
         shares = sigmoids(outputs, *self._sigmoids)
         return couple(shares, len(self.classes)) if self.probability == "coupled" else shares
 
@@ -259,12 +267,20 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
         shares /= np.where(totals, totals, 1)  # As in scikit-learn, zeros stay if every member gives one.
         return shares
 
-    def _calibrated(self, outputs: Doubles) -> Doubles:
-        count = len(self.classes)
-        if count == 2:
-            second = self.calibrations[0].probabilities(outputs[:, 0])
+    def _recalibrated(self, shares: Doubles) -> Doubles:
+        """Curves that give log-odds also take them."""
+        clipped = shares.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        if len(self.classes) == 2:
+            clipped[:, 0] = 1 - clipped[:, 1]
+        if not self.calibrations:
+            return _softmax(np.log(clipped) * self.softmax_slope)
+        return self._calibrated(np.log(clipped / (1 - clipped)) if self.calibrations[0].log_odds else shares)
+
+    def _calibrated(self, scores: Doubles) -> Doubles:
+        """The last column is the second class's, if there are two."""
+        if len(self.classes) == 2:
+            second = self.calibrations[0].probabilities(scores[:, -1])
             return np.column_stack([1 - second, second])
-        scores = outputs if self.per_class else tally_votes(outputs, count, True)
         shares = np.column_stack([curve.probabilities(s) for curve, s in zip(self.calibrations, scores.T, strict=True)])
         shares[~shares.any(axis=1)] = 1
         shares /= shares.sum(axis=1, keepdims=True)
@@ -284,6 +300,12 @@ class Decision(msgspec.Struct, frozen=True, dict=True, omit_defaults=True, forbi
             return lead / 2
         count = len(self.classes)
         return least_margins(outputs, np.asarray(positions, np.int64), count, -1.0 if count == 2 else 1.0)
+
+
+def _softmax(logits: Doubles) -> Doubles:
+    odds: Doubles = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def _mean(parts: list[Doubles]) -> Doubles:

@@ -14,6 +14,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, OneHotEncoder
@@ -109,6 +110,15 @@ def test_provenance_names_the_version_that_trained_the_model(name, dump, convert
         patch.setattr(sklearn.base, "__version__", "1.2.3")
         dump(pipeline(SVC()), tmp_path / name)
     assert convert(tmp_path / name, "--trust-pickle").record.provenance == {"imported_from": "scikit-learn 1.2.3"}
+
+
+def test_a_calibration_that_this_version_would_misread_is_refused(convert, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sklearn.base, "__version__", "1.9.1")
+        for name, estimator in ("probabilities", LogisticRegression()), ("scores", SVC()):
+            joblib.dump(pipeline(CalibratedClassifierCV(estimator, ensemble=False, cv=2)), tmp_path / f"{name}.joblib")
+    assert "works differently" in convert(tmp_path / "probabilities.joblib", "--trust-pickle", status=2)
+    assert convert(tmp_path / "scores.joblib", "--trust-pickle").record.kind == "svc"
 
 
 def test_faults(convert, tmp_path):

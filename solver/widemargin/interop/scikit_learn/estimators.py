@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 from msgspec.structs import replace
 from scipy.sparse import diags_array
 from sklearn.calibration import CalibratedClassifierCV
@@ -71,6 +73,11 @@ def _joined(wrapper: Any, members: Sequence[Estimated], decision: Decision) -> E
     return Estimated(parts, decision, record)
 
 
+def is_recalibrated(estimator: Any, version: str) -> bool:
+    """Whether this version's CalibratedClassifierCV starts from the estimator's probabilities, and not its scores."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2])) >= (1, 10) and hasattr(estimator, "predict_proba")
+
+
 def _calibrated(wrapper: Any, features: list[Feature]) -> Estimated:
     classes, members = plain_labels(wrapper.classes_), []
     for fold in wrapper.calibrated_classifiers_:
@@ -78,29 +85,41 @@ def _calibrated(wrapper: Any, features: list[Feature]) -> Estimated:
         base = member.decision
         if base.task != "classification" or len(base.classes) != len(classes):
             raise refusal(wrapper, "one of its folds lacks a class")
-        if (base.pair_scores and len(classes) > 2) or not hasattr(fold.estimator, "decision_function"):
+        if is_recalibrated(fold.estimator, sklearn.__version__):
+            rule = _recalibration(fold.method, fold.calibrators, replace(base, pair_scores=False))
+        elif (base.pair_scores and len(classes) > 2) or not hasattr(fold.estimator, "decision_function"):
             raise refusal(wrapper, "its estimator's decision_function should give one score for each class")
-        rule = _calibration(fold.method, fold.calibrators, len(classes))
-        decision = Decision("classification", classes, per_class=base.per_class, label_by="probability", **rule)
+        else:
+            rule = _calibration(fold.method, fold.calibrators, len(classes)) | {"per_class": base.per_class}
+        decision = Decision("classification", classes, label_by="probability", **rule)
         members.append(member._replace(decision=decision))
     decisions = tuple(member.decision for member in members)
     ensemble = Decision("classification", classes, probability="mean", label_by="probability", members=decisions)
     return _joined(wrapper, members, ensemble if len(members) > 1 else decisions[0])
 
 
+def _curves(method: str, calibrators: list[Any]) -> tuple[Calibration, ...]:
+    if method == "sigmoid":
+        return tuple(sigmoid(-float(each.a_), -float(each.b_)) for each in calibrators)
+    return tuple(Calibration(tuple(c.X_thresholds_.tolist()), tuple(c.y_thresholds_.tolist())) for c in calibrators)
+
+
+def _recalibration(method: str, calibrators: list[Any], base: Decision) -> dict[str, Any]:
+    rule = {"probability": "recalibrated", "members": (base,)}
+    if method == "temperature":
+        return rule | {"softmax_slope": float(calibrators[0].beta_)}
+    return rule | {"calibrations": _curves(method, calibrators)}
+
+
 def _calibration(method: str, calibrators: list[Any], class_count: int) -> dict[str, Any]:
-    if method == "isotonic":
-        curves = (Calibration(tuple(c.X_thresholds_.tolist()), tuple(c.y_thresholds_.tolist())) for c in calibrators)
-        return {"probability": "calibrated", "calibrations": tuple(curves)}
     if method == "temperature":
         slope = float(calibrators[0].beta_)
         if class_count > 2:
             return {"probability": "softmax", "softmax_slope": slope}
         return {"probability": "sigmoid", "slopes": (2 * slope,), "offsets": (0.0,)}  # The logits are −f and f.
-    slopes, offsets = zip(*((-float(each.a_), -float(each.b_)) for each in calibrators), strict=True)
-    if class_count > 2:
-        return {"probability": "calibrated", "calibrations": tuple(map(sigmoid, slopes, offsets))}
-    return {"probability": "sigmoid", "slopes": slopes, "offsets": offsets}
+    if method == "isotonic" or class_count > 2:
+        return {"probability": "calibrated", "calibrations": _curves(method, calibrators)}
+    return {"probability": "sigmoid", "slopes": (-float(calibrators[0].a_),), "offsets": (-float(calibrators[0].b_),)}
 
 
 def _thresholded(wrapper: Any, features: list[Feature]) -> Estimated:

@@ -21,6 +21,7 @@ from widemargin.errors import InputError, ModelFileError
 from widemargin.interop.reference import with_reference
 from widemargin.interop.scikit_learn.checking import check_answers
 from widemargin.interop.scikit_learn.convert import from_sklearn
+from widemargin.interop.scikit_learn.estimators import every_step, is_recalibrated
 from widemargin.io.raw_rows import read_raw_rows
 from widemargin.kernels.matrix import to_dense
 from widemargin.model.model import Model, load
@@ -77,6 +78,8 @@ def import_sklearn(
             raise
         problem = f"scikit-learn {sklearn.__version__} cannot read all that {trained_with} saved ({error})"
         raise InputError(f"{path}: {problem}; fit the pipeline again with this version") from None
+    for version in others:
+        _require_same_calibration(fitted, version, path)
     if others:
         notes.append(f"{path} was trained with scikit-learn {trained_with}, and read with {sklearn.__version__}")
     if reference is not None:
@@ -88,6 +91,14 @@ def import_sklearn(
         model = with_reference(model, rows)
     provenance = model.record.provenance | {"imported_from": f"scikit-learn {trained_with}"}
     return Imported(replace(model, record=msgspec.structs.replace(model.record, provenance=provenance)), notes)
+
+
+def _require_same_calibration(fitted: Any, version: str, path: Path) -> None:
+    """scikit-learn itself would give probabilities to curves that were fitted to scores, or the reverse."""
+    for fold in (fold for step in every_step(fitted) for fold in getattr(step, "calibrated_classifiers_", ())):
+        if is_recalibrated(fold.estimator, version) != is_recalibrated(fold.estimator, sklearn.__version__):
+            problem = f"CalibratedClassifierCV works differently in scikit-learn {version} and {sklearn.__version__}"
+            raise InputError(f"{path}: {problem}; import it with the first, or fit it again with the second")
 
 
 def _validated(model: Model, path: Path) -> Model:

@@ -62,6 +62,8 @@ def predictor(estimator: Any, width: int) -> Predictor:
 def _record(estimator: Any, kind: str, kernel: Kernel, training_rows: int | None = None) -> Record:
     given = {name: getattr(estimator, name, None) for name in _RECORDED}
     numbers = {name: float(value) for name, value in given.items() if isinstance(value, int | float | np.number)}
+    if "C" in numbers:  # LogisticRegression then ignores its `alpha`.
+        numbers.pop("alpha", None)
     parameters = {name: "inf" if value == np.inf else value for name, value in numbers.items()}
     return Record(kind, parameters | {"kernel": kernel.name, **kernel.parameters}, training_rows=training_rows)
 
