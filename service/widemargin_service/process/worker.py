@@ -67,7 +67,7 @@ class Worker(uvicorn.Server):
         self.should_exit = self._service.is_draining = True
 
     async def on_tick(self, counter: int) -> bool:
-        if self._supervisor not in (None, os.getppid()):
+        if self._supervisor is not None and self._supervisor != os.getppid():
             self.handle_exit(signal.SIGTERM, None)
         return await super().on_tick(counter)
 
