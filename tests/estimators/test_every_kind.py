@@ -34,6 +34,8 @@ def scores(fitted, X):
 @EVERY_KIND
 def test_a_path_reaches_what_separate_fits_do(estimator):
     (X, y), name = data_for(estimator), KINDS[estimator.kind].searched[0]
+    if estimator.kind == "nu-svc":  # Its objective is divided by the margin's square, so it errs by a few times `tol`.
+        estimator = clone(estimator).set_params(tol=1e-4)
     steps = [{name: value} for value in PATHS[name]]
     for step, fitted in zip(steps, list(estimator.fit_path(X, y, steps)), strict=True):
         alone = clone(estimator).set_params(**step).fit(X, y)
