@@ -120,6 +120,7 @@ def test_the_library_passes_its_tests_on_windows(windows):
 
 def test_the_kernels_pass_their_tests_on_arm(tmp_path):
     # On QEMU 7's default processor, NumPy uses SME for its own matrix products, and they come out wrong.
-    python = "qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu", PYTHONS / "arm/bin/python3.15"
+    emulator = "qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"
+    python = *emulator, PYTHONS / "arm/bin/python3.15"
     variables = environment_for("aarch64-manylinux_2_28", "3.15", tmp_path)
     passes_tests(python, os.environ.get("ARM_TESTS", ARM_TESTS), variables)
