@@ -33,6 +33,6 @@ def write(tmp_path):
 def cupy(monkeypatch):
     """`device="cuda"` runs on array-api-strict."""
     stand_in = StrictCupy()
-    for name in ("cupy", "array_api_compat.cupy"):
+    for name in ("cupy", "cupyx", "array_api_compat.cupy"):
         monkeypatch.setitem(sys.modules, name, stand_in)
     return stand_in

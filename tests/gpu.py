@@ -17,7 +17,7 @@ class _Card(xp.Device, AbstractContextManager):
 
 
 class StrictCupy:
-    """Both `cupy` and `array_api_compat.cupy`, as far as the product uses them."""
+    """`cupy`, `cupyx` and `array_api_compat.cupy`, as far as the product uses them."""
 
     ndarray = type("ndarray", (), {})  # SciPy and scikit-learn ask any `cupy` that has been imported for this.
 
@@ -33,7 +33,9 @@ class StrictCupy:
         self.uploads.append(array.size)
         return xp.asarray(array, device=device, copy=True)
 
-    def asnumpy(self, array):
+    empty_pinned = staticmethod(np.empty)
+
+    def asnumpy(self, array, out=None):
         assert array.device == self.card
         self.downloads.append(array.size)
         return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))

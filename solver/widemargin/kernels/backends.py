@@ -44,7 +44,7 @@ def gpu_operator(
     """As `kernel_operator`, with the rows held dense on the GPU."""
     gpu, layout = Gpu(), _training_layout(kernel, matrix, index, threads, may_centre)
     lowest = max(lowest, Precision.SINGLE if gpu.has_true_float32 else Precision.DOUBLE)
-    return GpuOperator(layout, DeviceRows(gpu, layout, matrix, index), lowest_precision(layout, lowest))
+    return GpuOperator(layout, DeviceRows(gpu, layout, matrix, index, threads), lowest_precision(layout, lowest))
 
 
 OPERATORS: dict[str, Callable[..., KernelOperator]] = {"cpu": kernel_operator, "cuda": gpu_operator}

@@ -14,6 +14,7 @@ from widemargin.errors import InputError
 type DeviceArray = Any
 
 _WORKSPACE_SHARE = 16
+_MOST_PINNED_BYTES = 1 << 26  # The system cannot swap it out, and CuPy keeps it.
 _PROBE_SIZE = 256  # Large enough for cuBLAS to choose tensor cores if it may.
 
 _turn = threading.Lock()
@@ -25,6 +26,7 @@ class Gpu:
     def __init__(self) -> None:
         try:
             self._cupy, self.xp = import_module("cupy"), import_module("array_api_compat.cupy")
+            self._empty_pinned = import_module("cupyx").empty_pinned
         except ImportError as error:
             raise InputError("`device=\"cuda\"` needs CuPy: pip install 'widemargin[gpu]'") from error
         try:
@@ -53,7 +55,10 @@ class Gpu:
         return self.xp.asarray(array, device=self.handle)
 
     def download(self, array: DeviceArray) -> NDArray[Any]:
-        on_host: NDArray[Any] = self._cupy.asnumpy(array)
+        """Into page-locked memory, which CuPy reuses, and which the card writes many times faster than any other."""
+        dtype = np.dtype(np.float32 if array.dtype == self.xp.float32 else np.float64)
+        empty = self._empty_pinned if 0 < array.size * dtype.itemsize <= _MOST_PINNED_BYTES else np.empty
+        on_host: NDArray[Any] = self._cupy.asnumpy(array, out=empty(array.shape, dtype))
         return on_host
 
     def _keeps_float32_digits(self) -> bool:

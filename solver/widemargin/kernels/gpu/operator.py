@@ -10,6 +10,7 @@ from widemargin.kernels.gpu.rows import DeviceRows
 from widemargin.kernels.matrix import Doubles, Floats, Indexes
 from widemargin.kernels.operator import Cost, Precision
 from widemargin.kernels.precomputed import SECONDS_PER_FLOP
+from widemargin.runtime.aligned import lanes_for
 from widemargin.runtime.forks import cached_property
 
 # In one core's multiply-adds, which is what the policy weighs. These are estimates for a data-centre card.
@@ -43,6 +44,10 @@ class GpuOperator:
         return self._rows.diagonal(np.arange(self.count))
 
     def block(self, rows: Indexes, by_symmetry: bool = False) -> Floats:
+        """With the spare columns that SMO needs, so that it can work on the block where it arrives."""
+        columns = np.resize(rows, len(rows) + -len(rows) % lanes_for(self.precision.dtype))
+        if len(self._rows.tiles(len(rows), len(columns))) == 1:
+            return self._rows.values(rows, columns, self.precision)
         out = np.empty((len(rows), len(rows)), self.precision.dtype)
         for down, across in self._rows.tiles(*out.shape):
             out[down, across] = self._rows.values(rows[down], rows[across], self.precision)

@@ -15,7 +15,7 @@ import numpy as np
 from widemargin.kernels.cpu.layout import Layout
 from widemargin.kernels.functions import array_function
 from widemargin.kernels.gpu.device import DeviceArray, Gpu
-from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, to_dense
+from widemargin.kernels.matrix import Doubles, Floats, Indexes, Matrix, take_rows, to_dense
 from widemargin.kernels.operator import Precision
 from widemargin.runtime.threads import raise_if_cancelled, slices
 
@@ -27,7 +27,7 @@ _LARGEST_UPLOAD = 1 << 22  # In values. A slice is made dense in the host's memo
 class DeviceRows:
     """matrix[index] less the layout's centre, held once, in float64, and rounded as each tile needs them."""
 
-    def __init__(self, gpu: Gpu, layout: Layout, matrix: Matrix, index: Indexes) -> None:
+    def __init__(self, gpu: Gpu, layout: Layout, matrix: Matrix, index: Indexes, threads: int) -> None:
         self._gpu, self._xp, self._width, kernel = gpu, gpu.xp, layout.width, layout.kernel
         self.by_differences = layout.form.by_differences or kernel.is_manhattan
         self.has_weights = kernel.name == "linear"
@@ -37,16 +37,16 @@ class DeviceRows:
         factor, self._function = array_function(form, self._xp)
         self._scale, self._shift = factor * form.scale, factor * form.shift
         offsets = np.zeros(len(index)) if self.by_differences else factor * form.norm_scale * layout.norms
-        self._stored = self._uploaded(matrix, index, layout.centre, offsets + self._shift / 2)
+        self._stored = self._uploaded(matrix, index, layout.centre, offsets + self._shift / 2, threads)
 
-    def _uploaded(self, matrix: Matrix, index: Indexes, centre: Doubles, offsets: Doubles) -> DeviceArray:
+    def _uploaded(self, matrix: Matrix, index: Indexes, centre: Doubles, offsets: Doubles, threads: int) -> DeviceArray:
         gpu, xp, width = self._gpu, self._xp, self._width
         with gpu.working():
             stored = xp.ones((len(index), width + 2), dtype=xp.float64, device=gpu.handle)
             stored[:, width] = gpu.upload(offsets)
             origin = gpu.upload(centre if len(centre) else np.zeros(width))
             for some in slices(len(index), min(self._most_rows(0), 1 + _LARGEST_UPLOAD // width)):
-                stored[some, :width] = gpu.upload(to_dense(matrix[index[some]])) - origin
+                stored[some, :width] = gpu.upload(to_dense(take_rows(matrix, index[some], matrix.dtype, threads))) - origin
         return stored
 
     def _most_rows(self, outputs: int) -> int:
