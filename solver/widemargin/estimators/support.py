@@ -53,4 +53,4 @@ def _shares(totals: Doubles, costs: Doubles, weights: Doubles, owners: Indexes) 
     before -= before[owners.searchsorted(owners)]
     left = np.abs(totals) - np.where(before > 0, costs, 0) * before
     left[left < 1e-12 * np.abs(totals)] = 0
-    return np.sign(totals) * np.minimum(left, costs * weights)  # type: ignore[no-any-return]
+    return np.sign(totals) * np.minimum(left, costs * weights)

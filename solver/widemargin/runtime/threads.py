@@ -13,7 +13,6 @@ from typing import cast
 
 from widemargin.runtime.forks import after_fork, hold_across_forks
 
-
 _VALUES_PER_SLICE = 1 << 19  # A pass over fewer takes less time than waking a thread.
 
 _importing = threading.RLock()

@@ -24,4 +24,4 @@ def single_suffices(layout: Layout) -> bool:
         return False
     # A bounded value is at most 1, however large the terms that cancel in it.
     is_bounded = layout.kernel.function.is_bounded
-    return not is_bounded or value_rounding(layout, np.float32).mean() <= _LARGEST_SINGLE_ROUNDING
+    return not is_bounded or bool(value_rounding(layout, np.float32).mean() <= _LARGEST_SINGLE_ROUNDING)

@@ -46,7 +46,9 @@ class DeviceRows:
             stored[:, width] = gpu.upload(offsets)
             origin = gpu.upload(centre if len(centre) else np.zeros(width))
             for some in slices(len(index), min(self._most_rows(0), 1 + _LARGEST_UPLOAD // width)):
-                stored[some, :width] = gpu.upload(to_dense(take_rows(matrix, index[some], matrix.dtype, threads))) - origin
+                stored[some, :width] = (
+                    gpu.upload(to_dense(take_rows(matrix, index[some], matrix.dtype, threads))) - origin
+                )
         return stored
 
     def _most_rows(self, outputs: int) -> int:

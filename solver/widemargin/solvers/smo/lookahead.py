@@ -25,7 +25,6 @@ from widemargin.solvers.policy import SAMPLED_VARIABLES
 from widemargin.solvers.smo.shrinking import ActiveSet, DroppedBlock
 from widemargin.solvers.smo.working_set import Extremes, find_extremes
 
-
 _NONE = np.empty(0, np.int64)
 _CANCELLED = 2.0**-50  # Of the size of its moves. A variable that ends this near to its start has come back.
 
