@@ -55,6 +55,20 @@ def test_numba_num_threads_is_honoured():
     assert run(code, NUMBA_NUM_THREADS="7") == "7\n"
 
 
+AT_ONCE = """
+import threading
+from widemargin.runtime.threads import parallel_map
+meeting = threading.Barrier(6)
+callers = [threading.Thread(target=lambda: (meeting.wait(), parallel_map(abs, range(9), 8))) for _ in range(6)]
+[caller.start() for caller in callers], [caller.join() for caller in callers]
+print(threading.active_count())
+"""
+
+
+def test_first_calls_at_once_start_one_pool():
+    assert run(AT_ONCE, NUMBA_NUM_THREADS="8") == "8\n"
+
+
 NESTED = """
 import threading, time
 from widemargin.runtime.threads import overlap, parallel_map

@@ -15,8 +15,8 @@ from widemargin.runtime.forks import after_fork, hold_across_forks
 
 _VALUES_PER_SLICE = 1 << 19  # A pass over fewer takes less time than waking a thread.
 
-_importing = threading.RLock()
-hold_across_forks(_importing)  # A child would wait for ever on a module that was half imported.
+_starting = threading.RLock()
+hold_across_forks(_starting)  # A child would wait for ever on a module that was half imported.
 
 
 @cache
@@ -24,7 +24,7 @@ def permitted_cores() -> int:
     """NUMBA_NUM_THREADS if set (joblib sets it in its workers), else what the affinity and the CPU quota allow."""
     if requested := os.environ.get("NUMBA_NUM_THREADS"):
         return max(1, int(requested))
-    with _importing:
+    with _starting:
         from joblib import cpu_count
 
     return int(cpu_count())
@@ -132,12 +132,19 @@ def _join(offer: _Offer) -> bool:
     return True
 
 
-_pool = cache(_Pool)
+_started_pool = cache(_Pool)
 _state = _ThreadState()
+
+
+@cache
+def _pool() -> _Pool:
+    with _starting:  # `cache` alone would let each of several first callers start a pool.
+        return _started_pool()
 
 
 def _forget_parent() -> None:
     permitted_cores.cache_clear()
+    _started_pool.cache_clear()
     _pool.cache_clear()
 
 
