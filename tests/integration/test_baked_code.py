@@ -111,6 +111,16 @@ SVC(C=10).fit(X / 7, y).save({str(tmp_path / "baked.wm")!r})
     assert SVC(C=10).fit(X / 7, y).model_.to_bytes() == (tmp_path / "baked.wm").read_bytes()
 
 
+def test_a_fit_whose_rounds_overlap_compiles_nothing(pod):
+    code = """
+from sklearn.datasets import make_classification
+from widemargin import SVC
+SVC(verbose=True).fit(*make_classification(30_000, 20, flip_y=0.2, random_state=0))
+"""
+    assert "look-ahead, segments in turn" in pod.run("-c", code, program="python")
+    assert pod.compiled() == []
+
+
 def test_the_health_check_passes_only_once_a_model_is_ready(tmp_path):
     def status(url):
         variables = os.environ | {"WIDEMARGIN_HTTP_PORT": url.rpartition(":")[2]}

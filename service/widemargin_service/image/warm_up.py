@@ -59,6 +59,7 @@ _SHAPES = (150, 8, 3, _SMALL_JOBS), (4000, 400, 2, _LARGE_JOBS), (600, 8, 8, _MA
 def warm_up() -> None:
     number_lists.warm_up()
     _multiply_wide_rows()
+    _look_ahead()
     with TemporaryDirectory() as name:
         folder = Path(name)
         model, predictions = folder / "model.wm", folder / "predictions.csv"
@@ -80,6 +81,12 @@ def _multiply_wide_rows() -> None:
         cache.block(few)
         cache.admit(few, lambda: every >= 0)
         cache.matvec(few, few, every[2:6], ones)
+
+
+def _look_ahead() -> None:
+    """Rounds overlap, and rows wait in segments, only in a fit with many rows that violate."""
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    SVC().fit(rows[:, :2], rows[:, 0] > rows[:, 2])
 
 
 def _fit_arrays(model: Path) -> None:
