@@ -38,7 +38,12 @@ class StrictCupy:
     def asnumpy(self, array, out=None):
         assert array.device == self.card
         self.downloads.append(array.size)
-        return np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))
+        on_host = np.from_dlpack(array.to_device(xp.Device("CPU_DEVICE")))
+        if out is None:
+            return on_host
+        assert (out.shape, out.dtype) == (on_host.shape, on_host.dtype)
+        out[...] = on_host
+        return out
 
     def use_tf32(self):
         """Cut the float32 factors of every matrix product to 11 bits."""

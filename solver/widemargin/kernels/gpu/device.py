@@ -55,7 +55,7 @@ class Gpu:
         return self.xp.asarray(array, device=self.handle)
 
     def download(self, array: DeviceArray) -> NDArray[Any]:
-        """Into page-locked memory, which CuPy reuses, and which the card writes many times faster than any other."""
+        """Into page-locked memory, which CuPy reuses, and which the card writes to with no copy in between."""
         dtype = np.dtype(np.float32 if array.dtype == self.xp.float32 else np.float64)
         empty = self._empty_pinned if 0 < array.size * dtype.itemsize <= _MOST_PINNED_BYTES else np.empty
         on_host: NDArray[Any] = self._cupy.asnumpy(array, out=empty(array.shape, dtype))
