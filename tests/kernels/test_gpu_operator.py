@@ -10,9 +10,17 @@ from tests.oracles import features, kernel_matrix
 from widemargin.kernels.backends import gpu_operator
 from widemargin.kernels.functions import KERNELS, Kernel
 from widemargin.kernels.operator import Precision
+from widemargin.runtime.aligned import padded
 from widemargin.solvers.policy import Policy
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def square(operator, rows):
+    """The block, less the spare columns that the protocol allows."""
+    block = operator.block(rows)
+    assert np.isfinite(block).all()
+    return block[:, : len(rows)]
 
 
 def operator_and_matrix(name, X, precision, gamma=0.1):
@@ -34,7 +42,7 @@ def test_every_operation(name, container, precision, memory, cupy):
 
     assert operator.precision is precision and operator.block(rows).dtype == precision.dtype
     np.testing.assert_allclose(operator.diagonal(), K.diagonal(), atol=atol)
-    np.testing.assert_allclose(operator.block(rows), K[np.ix_(rows, rows)], atol=atol)
+    np.testing.assert_allclose(square(operator, rows), K[np.ix_(rows, rows)], atol=atol)
     np.testing.assert_allclose(stored[60:0:-1, :50], part, atol=atol)
     assert (stored[[0, 61]] == 7).all() and (stored[:, 50:] == 7).all()
     np.testing.assert_allclose(operator.matmat(rows, vectors, weights), part @ weights, atol=10 * atol)
@@ -48,7 +56,7 @@ def test_every_operation(name, container, precision, memory, cupy):
 def test_the_rounding_bound_holds(name, width, cupy):
     X = features(200, width) * np.geomspace(0.3, 3, 200)[:, None] + 1000 * (name in ("rbf", "laplacian"))
     operator, K = operator_and_matrix(name, X, Precision.COARSE, gamma=1 / width)
-    errors = operator.block(np.arange(operator.count)) - K
+    errors = square(operator, np.arange(operator.count)) - K
     assert operator.precision is Precision.SINGLE
     assert (np.sqrt(np.square(errors).mean(axis=1)) <= operator.rounding / 2).all()
 
@@ -57,7 +65,7 @@ def test_the_rounding_bound_holds(name, width, cupy):
 def test_distances_do_not_cancel_in_clusters_far_apart(name, cupy):
     X = features(100, 4) + 1e9 * (np.arange(100) % 2)[:, None]
     operator, K = operator_and_matrix(name, X, Precision.SINGLE)
-    np.testing.assert_allclose(operator.block(np.arange(operator.count)), K, atol=1e-14)
+    np.testing.assert_allclose(square(operator, np.arange(operator.count)), K, atol=1e-14)
 
 
 def test_sums_are_float64(cupy):
@@ -71,7 +79,7 @@ def test_a_gpu_that_multiplies_in_tf32_is_given_float64(cupy):
     cupy.use_tf32()
     operator, K = operator_and_matrix("rbf", features(50, 8), Precision.SINGLE)
     assert operator.precision is Precision.DOUBLE
-    np.testing.assert_allclose(operator.block(np.arange(operator.count)), K, atol=1e-14)
+    np.testing.assert_allclose(square(operator, np.arange(operator.count)), K, atol=1e-14)
 
 
 @pytest.mark.parametrize("shape", [(900, 3), (200, 300)], ids=str)
@@ -94,6 +102,11 @@ def test_a_product_moves_neither_rows_nor_kernel_values(cupy):
     cupy.uploads.clear(), cupy.downloads.clear()
     operator.matmat(np.arange(1000), np.arange(200), np.ones(200))
     assert (sorted(cupy.uploads), cupy.downloads) == ([200, 200, 1000], [1000])
+
+
+def test_smo_works_on_a_block_where_it_arrives(cupy):
+    block = operator_and_matrix("rbf", features(300, 5), Precision.SINGLE)[0].block(np.arange(201))
+    assert padded(block) is block
 
 
 def test_the_host_caches_only_values_that_are_slow_to_compute_again(cupy):
