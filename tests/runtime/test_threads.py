@@ -56,17 +56,18 @@ def test_numba_num_threads_is_honoured():
 
 
 AT_ONCE = """
-import threading
+import sys, threading, time
 from widemargin.runtime.threads import parallel_map
 meeting = threading.Barrier(6)
 callers = [threading.Thread(target=lambda: (meeting.wait(), parallel_map(abs, range(9), 8))) for _ in range(6)]
 [caller.start() for caller in callers], [caller.join() for caller in callers]
-print(threading.active_count())
+time.sleep(0.1)  # A thread is counted once it has begun to run.
+print(len(sys._current_frames()))
 """
 
 
 def test_first_calls_at_once_start_one_pool():
-    assert run(AT_ONCE, NUMBA_NUM_THREADS="8") == "8\n"
+    assert int(run(AT_ONCE, NUMBA_NUM_THREADS="8")) <= 8
 
 
 NESTED = """
@@ -121,6 +122,7 @@ for moment in range(1, 1500):
         pass
 meeting = threading.Barrier(3, timeout=60)
 print(sorted(parallel_map(lambda _: meeting.wait(), range(3), 3)))
+assert len(sys._current_frames()) == 3  # An interrupted start leaves no thread behind.
 """
 
 

@@ -5,8 +5,10 @@ Numba's `parallel=True` is not used: one of its threading layers aborts on concu
 
 import os
 import threading
+from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import starmap
 from operator import call
 from queue import SimpleQueue
 from typing import cast
@@ -75,8 +77,12 @@ class _Pool:
         self.offers: dict[_Offer, None] = {}
         self.wake_ups: SimpleQueue[None] = SimpleQueue()
         self.working: set[int] = set()
-        for _ in range(self.cores - 1):
-            threading.Thread(target=self._serve, name="widemargin", daemon=True).start()
+        self._started: list[int] = []
+
+    def start(self) -> None:
+        """In one call that Ctrl-C cannot split. Within `Thread.start`, it could become a RuntimeError."""
+        missing = self.cores - 1 - len(self._started)
+        self._started.extend(starmap(start_new_thread, [(self._serve, ())] * missing))
 
     def _serve(self) -> None:
         while True:
@@ -132,19 +138,20 @@ def _join(offer: _Offer) -> bool:
     return True
 
 
-_started_pool = cache(_Pool)
+_only_pool = cache(_Pool)
 _state = _ThreadState()
 
 
 @cache
 def _pool() -> _Pool:
     with _starting:  # `cache` alone would let each of several first callers start a pool.
-        return _started_pool()
+        _only_pool().start()
+        return _only_pool()
 
 
 def _forget_parent() -> None:
     permitted_cores.cache_clear()
-    _started_pool.cache_clear()
+    _only_pool.cache_clear()
     _pool.cache_clear()
 
 
