@@ -5,10 +5,8 @@ Numba's `parallel=True` is not used: one of its threading layers aborts on concu
 
 import os
 import threading
-from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import starmap
 from operator import call
 from queue import SimpleQueue
 from typing import cast
@@ -77,12 +75,13 @@ class _Pool:
         self.offers: dict[_Offer, None] = {}
         self.wake_ups: SimpleQueue[None] = SimpleQueue()
         self.working: set[int] = set()
-        self._started: list[int] = []
+        self._started = 0
 
     def start(self) -> None:
-        """In one call that Ctrl-C cannot split. Within `Thread.start`, it could become a RuntimeError."""
-        missing = self.cores - 1 - len(self._started)
-        self._started.extend(starmap(start_new_thread, [(self._serve, ())] * missing))
+        """After a Ctrl-C, it carries on where it stopped."""
+        while self._started < self.cores - 1:
+            threading.Thread(target=self._serve, name="widemargin", daemon=True).start()
+            self._started += 1
 
     def _serve(self) -> None:
         while True:
