@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
+from threadpoolctl import OpenBLASController, ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
 from widemargin.runtime.forks import hold_across_forks
 
@@ -21,7 +21,10 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            # threadpoolctl obeys only the thread that last set a limit, until that one lets go.
+            _limit.callback(OpenBLASController.clear_controlling_thread)
+            _limit.callback(_controller().limit(limits=1, user_api="blas").restore_original_limits)
+            OpenBLASController.clear_controlling_thread()
         _users += 1
     try:
         yield
